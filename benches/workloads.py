@@ -1,0 +1,95 @@
+"""The benchmark workloads: how each data set is prepared, and the model fitted to it."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import datasets
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import StandardScaler
+
+TEST_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`source` names a file in the data folder, or is a function that returns X and y."""
+
+    source: object
+    estimator: str
+    params: dict = field(default_factory=dict)
+    scaling: str | None = "std"
+    rows: int | None = None
+    positive_class: int | None = None
+
+    def load(self, folder):
+        """Return X_train, y_train, X_test, y_test."""
+        X, y, n_train = self._read(folder)
+        if self.positive_class is not None:
+            y = (y == self.positive_class).astype(int)
+        train = slice(min(n_train, self.rows or n_train))
+        test = slice(n_train, n_train + TEST_ROWS)
+        X_train, X_test = X[train].astype(float), X[test].astype(float)
+        if self.scaling == "pixels":
+            X_train, X_test = X_train / 255, X_test / 255
+        elif self.scaling:
+            scaler = {"std": StandardScaler, "tfidf": TfidfTransformer}[self.scaling]()
+            X_train, X_test = scaler.fit_transform(X_train), scaler.transform(X_test)
+        if self.estimator.endswith("SVR"):
+            y = (y - y[train].mean(dtype=float)) / y[train].std(dtype=float)
+        return X_train, y[train], X_test, y[test]
+
+    def _read(self, folder):
+        if callable(self.source):
+            X, y = self.source()
+            return X, y, int(0.8 * len(y))
+        with np.load(f"{folder}/{self.source}.npz") as file:
+            y = file["y"]
+            if "X" in file:
+                X = file["X"]
+            else:
+                parts = file["data"], file["indices"].astype(np.int32), file["indptr"]
+                X = sp.csr_matrix(parts, shape=tuple(file["shape"]))
+            return X, y, int(file["n_train"]) if "n_train" in file else int(0.8 * len(y))
+
+
+def clusters(rows, features, classes=2, **options):
+    options = {"n_informative": min(features, 10), "n_redundant": 0, "class_sep": 1.5} | options
+    return partial(
+        datasets.make_classification, rows, features, n_classes=classes, random_state=0, **options
+    )
+
+
+DENSE_SVC = {
+    "spambase": Workload("spambase", "SVC", {"C": 10}),
+    "magic": Workload("magic", "SVC", {"C": 10}),
+    "magic-C1000": Workload("magic", "SVC", {"C": 1000}),
+    "magic-poly": Workload("magic", "SVC", {"kernel": "poly", "coef0": 1}),
+    "magic-linear": Workload("magic", "SVC", {"kernel": "linear"}),
+    "ijcnn1": Workload("ijcnn1", "SVC", {"C": 32, "gamma": 2}, scaling=None),
+    "covtype": Workload("covtype_116k", "SVC", {"C": 10, "gamma": 1}, positive_class=2),
+    "letter": Workload("letter", "SVC", {"C": 10}),
+    "shuttle": Workload("shuttle", "SVC", {"C": 100}),
+    "fashion": Workload("fashion_mnist_50k", "SVC", {"C": 10}, "pixels", 20_000),
+    "fashion-shirt": Workload("fashion_mnist_50k", "SVC", {"C": 10}, "pixels", 20_000, 6),
+}
+
+FAMILY = {
+    "a9a": Workload("a9a", "SVC", {"gamma": 0.05}, scaling=None),
+    "imdb": Workload("imdb", "SVC", {"gamma": 1}, "tfidf", 10_000),
+    "magic-nu": Workload("magic", "NuSVC", {"nu": 0.35}),
+    "housing-svr": Workload("california_housing", "SVR", {"C": 10}),
+    "abalone-nusvr": Workload("abalone", "NuSVR", {"C": 10}),
+    "http-oneclass": Workload("kdd_http", "OneClassSVM", {"nu": 0.05}, rows=100_000),
+}
+
+GENERATED = {
+    "digits": Workload(partial(datasets.load_digits, return_X_y=True), "SVC", {"C": 10}, None),
+    "clusters": Workload(clusters(20_000, 16, n_clusters_per_class=4), "SVC"),
+    "clusters-wide": Workload(clusters(6_000, 300), "SVC"),
+    "clusters-30-classes": Workload(clusters(12_000, 20, 30), "SVC", {"C": 10}),
+    "friedman": Workload(partial(datasets.make_friedman1, 10_000, noise=1, random_state=0), "SVR"),
+}
+
+SUITES = {"dense SVC": DENSE_SVC, "family": FAMILY, "generated": GENERATED}

@@ -1,0 +1,163 @@
+"""Turns what callers pass into what the core reads, without copying where it can.
+
+Values are checked in the core, which knows the row and column of a bad one.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from sklearn import get_config
+from sklearn.utils import check_array, column_or_1d, compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from ._types import Data, Floats, Table
+
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def as_table(X: Data, owner: object = None) -> Table:
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS):
+        if sp.issparse(X):
+            return _sparse_table(X)
+        X = _converted(X, owner)
+    flags = X.flags
+    readable = flags.aligned and (flags.c_contiguous or flags.f_contiguous)
+    return X if readable else np.array(X, order="C")  # type: ignore[no-any-return]
+
+
+def _converted(X: Data, owner: object) -> Data:
+    if np.ma.is_masked(X):
+        raise ValueError("X has masked values; impute or drop them")
+    try:
+        return check_array(X, dtype=_FLOATS, ensure_all_finite=False, estimator=owner, input_name="X")
+    except (TypeError, ValueError) as error:
+        place = _first_non_number(X)
+        if place is None:
+            raise
+        raise type(error)(f"X has {place}; encode or drop that column ({error})") from error
+
+
+def _first_non_number(X: Data) -> str | None:
+    cells = np.asarray(X, dtype=object)
+    if cells.ndim != 2:
+        return None
+    for name, column in zip(getattr(X, "columns", range(cells.shape[1])), cells.T, strict=True):
+        try:
+            column.astype(complex)
+        except (TypeError, ValueError):
+            for row, cell in enumerate(column):
+                try:
+                    float(cell)
+                except (TypeError, ValueError):
+                    return f"{cell!r}, which is not a number, at row {row}, column {name!r}"
+    return None
+
+
+def _sparse_table(X: Data) -> Table:
+    if X.ndim != 2 or 0 in X.shape:
+        raise ValueError(f"X must be 2-D, with at least 1 sample and 1 feature; got {X.shape}")
+    if X.dtype.kind == "c":
+        raise ValueError("Complex data not supported in X")
+    if X.format == "csc":
+        # SciPy's conversion trusts the structure, and its check edits the object that it checks.
+        sp.csc_array((X.data, X.indices, X.indptr), shape=X.shape).check_format(full_check=True)
+    X = X.tocsr()
+    stored = slice(X.indptr[-1] if len(X.indptr) else 0)
+    data = np.require(X.data[stored], X.dtype if X.dtype in _FLOATS else float, "CA")
+    indices, indptr = (
+        np.require(part, np.int32 if part.dtype == np.int32 else np.int64, "CA")
+        for part in (X.indices[stored], X.indptr)
+    )
+    return data, indices, indptr, X.shape
+
+
+def shape_of(table: Table) -> tuple[int, ...]:
+    return table[3] if isinstance(table, tuple) else table.shape
+
+
+def as_sparse(matrix: Table) -> Data:
+    """A CSR matrix of the kind that scikit-learn is set to return."""
+    kind = sp.csr_array if get_config().get("sparse_interface") == "sparray" else sp.csr_matrix
+    return kind(matrix[:3], shape=matrix[3]) if isinstance(matrix, tuple) else kind(matrix)
+
+
+def features(estimator: Any, X: Data, *, reset: bool) -> Table:
+    """X as a table, once its columns are recorded in, or compared with, the estimator."""
+    table = as_table(X, estimator)
+    width = shape_of(table)[1]
+    if table is not X or "feature_names_in_" in vars(estimator):
+        named = X if hasattr(X, "columns") else np.broadcast_to(0.0, (1, width))
+        validate_data(estimator, named, reset=reset, skip_check_array=True)
+    elif reset:
+        estimator.n_features_in_ = width
+    elif width != estimator.n_features_in_:
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+    return table
+
+
+def _column(y: Data, owner: object) -> NDArray[Any]:
+    if y is None:
+        name = type(owner).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None")
+    plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c"
+    return y if plain else column_or_1d(y, warn=True)  # type: ignore[no-any-return]
+
+
+def _numbers(values: Data, name: str) -> Floats:
+    try:
+        return np.require(values, np.float64, "CAE")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be numeric: {error}") from error
+
+
+def as_values(y: Data, owner: object) -> Floats:
+    return _numbers(_column(y, owner), "y")
+
+
+def as_labels(y: Data, owner: object) -> tuple[NDArray[Any], NDArray[np.uint32]]:
+    """The sorted classes, and each row's index among them."""
+    y = _column(y, owner)
+    if y.dtype.kind == "f" and not np.isfinite(y).all():
+        row = np.flatnonzero(~np.isfinite(y))[0]
+        raise ValueError(f"y contains {'NaN' if np.isnan(y[row]) else 'infinity'} at row {row}")
+    try:
+        classes = np.unique(y)
+    except TypeError as error:
+        row = next((row for row, label in enumerate(y) if type(label) is not type(y[0])), 0)
+        raise TypeError(
+            f"y has missing labels, or labels of mixed types: {y[0]!r} at row 0 and {y[row]!r} "
+            f"at row {row}"
+        ) from error
+    if y.dtype.kind not in "biuU":
+        check_classification_targets(y)
+    return classes, classes.searchsorted(y).astype(np.uint32)
+
+
+def as_weights(sample_weight: Data, rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    weights = _numbers(sample_weight, "sample_weight")
+    if weights.shape not in ((), (rows,)):
+        raise ValueError(f"sample_weight has the shape {weights.shape}, but X has {rows} samples")
+    return weights if weights.ndim else np.full(rows, weights)
+
+
+def class_weights(
+    class_weight: Mapping[Any, float] | str | None,
+    classes: NDArray[Any],
+    labels: NDArray[np.uint32],
+    weights: Floats | None,
+) -> Floats:
+    if class_weight is None or (weights is not None and len(weights) != len(labels)):
+        return np.ones(len(classes))
+    if isinstance(class_weight, Mapping):
+        given = compute_class_weight(dict(class_weight), classes=classes, y=classes)
+        return _numbers(given, "class_weight")
+    totals = np.bincount(labels, weights, len(classes)).astype(float)
+    present = (totals > 0) & np.isfinite(totals)
+    share = totals[present].mean() if present.any() else 1.0
+    return np.divide(share, totals, out=np.ones(len(classes)), where=present)

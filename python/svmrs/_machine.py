@@ -1,0 +1,199 @@
+"""The part that all kernel estimators share."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from . import _core
+from ._callable import Samples, against_support, evaluate
+from ._estimator import Estimator
+from ._inputs import as_sparse, as_weights, features, shape_of
+from ._types import Data, Floats, KernelSpec, Task
+from .kernels import Kernel
+
+KernelChoice: TypeAlias = str | Kernel | Callable[[Data, Data], Data]
+
+_PARAMETERS = """
+    kernel : str, svmrs.kernels.Kernel or callable, default="rbf"
+        "linear", "poly", "rbf", "sigmoid", "laplace", "bessel", "anova", "spline", a kernel
+        object, "precomputed", or a function from two collections of samples to their Gram matrix.
+    degree : int, default=3
+        The power of the "poly", "bessel" and "anova" kernels.
+    gamma : "scale", "auto" or float, default="scale"
+        The kernel's coefficient. "scale" follows the variance of X; "auto" is 1 / n_features.
+    coef0 : float, default=0.0
+        The constant in the "poly" and "sigmoid" kernels.
+    tol : float, default=1e-3
+        The largest violation of the optimality conditions that counts as converged.
+    shrinking : bool, default=True
+        Whether to skip, until the final check, the rows that are far from mattering.
+    cache_size : float or None, default=None
+        A cap in MB on cached kernel values. None is a quarter of free memory, at most 2 GB.
+    max_iter : int, default=-1
+        The most solver steps for each problem; -1 is no limit.
+    max_time : float or None, default=None
+        Seconds after which the fit warns and keeps the model that it has reached.
+    n_jobs : int or None, default=None
+        Threads. None and -1 are every core that the process may use. It never changes the model.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    support_ : ndarray of shape (n_SV,)
+        The training rows that are support vectors.
+    support_vectors_ : array or CSR matrix of shape (n_SV, n_features)
+        Those rows; empty for a precomputed kernel.
+    n_support_ : ndarray of shape (n_classes,) or (1,)
+        Their number, by class.
+    dual_coef_ : array or CSR matrix of shape (n_rows, n_SV)
+        Their coefficients, in scikit-learn's layout. One-vs-rest has a row for each class.
+    intercept_ : ndarray of shape (n_problems,)
+        The constant of each decision function.
+    coef_ : array or CSR matrix of shape (n_problems, n_features)
+        The weights, if the kernel is linear.
+    gamma_ : float or None
+        The gamma that was used; None for a precomputed or callable kernel.
+    kkt_violation_ : float
+        The largest violation of the optimality conditions over all training rows, in float64.
+    objective_, duality_gap_ : float
+        The primal objective, and a bound on its distance from the optimum, summed over problems.
+    n_iter_ : int or ndarray of shape (n_problems,)
+        The solver's steps.
+    fit_status_ : int
+        0 if the fit converged, and 1 if it warned.
+"""
+
+
+class KernelMachine(Estimator):
+    _documented = Estimator._documented | {"shared": _PARAMETERS}
+    _formulation: ClassVar[str]
+    _published: ClassVar[tuple[str, ...]] = ("support_", "support_vectors_", "dual_coef_")
+    """Large attributes that repeat the model, and so are left out of pickles."""
+    kernel: KernelChoice
+    degree: int
+    gamma: float | str
+    coef0: float
+    shrinking: bool
+    cache_size: float | None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in super().__getstate__().items() if k not in self._published}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__():
+            self._publish()
+
+    def _fit(self, X: Data, y: Data, sample_weight: Data) -> None:
+        with self._fitting() as run:
+            task, samples = self._task(X, y, sample_weight)
+            self._model = _core.fit(task, run)
+            self._function = None
+            if samples is not None:
+                # A later set_params must not reach the function that the model uses.
+                tunable = hasattr(self.kernel, "set_params")
+                function: Any = copy.deepcopy(self.kernel) if tunable else self.kernel
+                self._function = function, copy.deepcopy(samples.take(self._model.support()))
+            self._publish()
+        status = self._model.proof()[0]
+        self._warn_unless_converged(status, f"a KKT violation of {self.kkt_violation_:.3g}")
+
+    def _task(self, X: Data, y: Data, sample_weight: Data) -> tuple[Task, Samples | None]:
+        """The fit as the core reads it, and the samples of a callable kernel."""
+        given, kernel, samples = vars(self), self.kernel, None
+        cache_bytes = None if self.cache_size is None else int(min(self.cache_size, 1e9) * 2**20)
+        task = Task(
+            (self._formulation, given.get("C", 1), given.get("nu", 1), given.get("epsilon", 0)),
+            (self.tol, self._iteration_limit(), bool(self.shrinking), cache_bytes),
+        )
+        if isinstance(kernel, str | Kernel):
+            table = features(self, X, reset=True)
+            self.shape_fit_ = shape_of(table)
+            task = task._replace(table=table, kernel=self._kernel_spec(kernel))
+        else:
+            samples = self._samples(X, reset=True)
+            self.shape_fit_, take = samples.shape, samples.take
+
+            def block(rows: NDArray[np.uint32], columns: NDArray[np.uint32]) -> Floats:
+                return evaluate(kernel, take(rows), take(columns)).ravel()
+
+            task = task._replace(function=(samples.shape[0], block))
+        weights = as_weights(sample_weight, self.shape_fit_[0])
+        return task._replace(weights=weights, **self._targets(y, weights)), samples
+
+    def _kernel_spec(self, kernel: str | Kernel) -> KernelSpec | None:
+        if isinstance(kernel, Kernel):
+            return kernel._resolve(self.gamma)
+        coef0 = 0.0 if kernel == "linear" else self.coef0
+        return None if kernel == "precomputed" else KernelSpec(kernel, self.gamma, self.degree, coef0)
+
+    def _samples(self, X: Data, *, reset: bool) -> Samples:
+        samples = Samples(X)
+        if reset:
+            vars(self).pop("n_features_in_", None)
+            vars(self).pop("feature_names_in_", None)
+        if len(samples.shape) == 2:
+            validate_data(self, samples.items, reset=reset, skip_check_array=True)
+        return samples
+
+    def _targets(self, y: Data, weights: Floats | None) -> dict[str, Any]:
+        """The fields of the task that hold the targets."""
+        return {}
+
+    def _publish(self) -> None:
+        """Sets the public attributes from the model."""
+        model = self._model
+        vectors, coefficients = model.support_vectors(), model.dual_coefficients()
+        self.support_ = model.support()
+        self.n_support_ = model.support_counts()
+        self.support_vectors_: Data
+        self.dual_coef_: Data = coefficients
+        if isinstance(vectors, tuple):
+            self.support_vectors_, self.dual_coef_ = as_sparse(vectors), as_sparse(coefficients)
+        elif vectors is not None:
+            self.support_vectors_ = vectors
+        else:
+            self.support_vectors_ = self._function[1] if self._function else np.empty((0, 0))
+        self.intercept_ = model.intercepts()
+        self.gamma_ = model.gamma()
+        self.n_iter_: Any = model.iterations()
+        if not hasattr(self, "classes_"):
+            self.n_iter_ = int(self.n_iter_[0])
+        status, self.kkt_violation_, self.objective_, self.duality_gap_ = model.proof()
+        self.fit_status_ = int(status != "Converged")
+
+    @property
+    def coef_(self) -> Data:
+        weights = self._fitted().hyperplanes()
+        if weights is None:
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        weights.flags.writeable = False
+        return weights if isinstance(self.dual_coef_, np.ndarray) else as_sparse(weights)
+
+    def _fitted(self) -> _core.Model:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._model
+
+    def _predict(self, X: Data, output: str) -> Floats:
+        model, run = self._fitted(), (self._threads(), None, None)
+        if self._function is None:
+            return model.predict(features(self, X, reset=False), output, run)
+        function, support = self._function
+        queries = self._samples(X, reset=False)
+        blocks = against_support(function, queries, support, len(self.support_))
+        return np.vstack([model.predict(block, output, run, True) for block in blocks])

@@ -1,0 +1,91 @@
+"""SVR and NuSVR."""
+
+from typing import Any, Self
+
+from sklearn.base import RegressorMixin
+
+from ._inputs import as_values
+from ._machine import KernelChoice, KernelMachine
+from ._types import Data, Floats
+
+
+class KernelRegressor(RegressorMixin, KernelMachine):
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit to samples X with targets y. Weight k is k copies of a row, and 0 its absence."""
+        self._fit(X, y, sample_weight)
+        return self
+
+    def _targets(self, y: Data, weights: Floats | None) -> dict[str, Any]:
+        return {"values": as_values(y, self)}
+
+    def predict(self, X: Data) -> Floats:
+        """Return the prediction for each sample."""
+        return self._predict(X, "decisions").ravel()
+
+
+class SVR(KernelRegressor):
+    """Support vector regression.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The cost of a unit of error outside the tube.
+    epsilon : float, default=0.1
+        The half-width of the tube within which errors cost nothing.
+    {shared}
+    """
+
+    _formulation = "SVR"
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        kernel: KernelChoice = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self._set_parameters(locals())
+
+
+class NuSVR(KernelRegressor):
+    """Support vector regression that finds the tube's width.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        At least the share of rows outside the tube, and at most the share of support vectors.
+    C : float, default=1.0
+        The cost of a unit of error outside the tube.
+    {shared}
+    """
+
+    _formulation = "NuSVR"
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: KernelChoice = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self._set_parameters(locals())

@@ -1,0 +1,45 @@
+"""Type names shared by the package, and the records that the Rust core reads."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Data: TypeAlias = Any
+"""An array, a list, a DataFrame or a SciPy sparse matrix."""
+Table: TypeAlias = NDArray[Any] | tuple[NDArray[Any], NDArray[Any], NDArray[Any], tuple[int, int]]
+"""A contiguous float array, or the data, indices, indptr and shape of a CSR matrix."""
+ShowProgress: TypeAlias = Callable[[int, int, float], None]
+"""Takes the number of problems, the number solved, and the latest violation."""
+Run: TypeAlias = tuple[int | None, float | None, ShowProgress | None]
+"""The threads, the time limit and the progress display of one call."""
+
+
+class KernelSpec(NamedTuple):
+    name: str
+    gamma: float | str = "auto"
+    degree: int = 1
+    coef0: float = 0.0
+    order: float = 1.0
+
+
+class LabelSpec(NamedTuple):
+    labels: NDArray[np.uint32]
+    class_weights: Floats
+    one_vs_rest: bool
+    calibration_seed: int | None
+
+
+class Task(NamedTuple):
+    formulation: tuple[str, float, float, float]
+    """The name, C, nu and epsilon."""
+    options: tuple[float, int | None, bool, int | None]
+    """tol, max_iter, shrinking and the cache's bytes."""
+    table: Table | None = None
+    kernel: KernelSpec | None = None
+    function: tuple[int, Callable[[NDArray[np.uint32], NDArray[np.uint32]], Floats]] | None = None
+    labels: LabelSpec | None = None
+    values: Floats | None = None
+    weights: Floats | None = None

@@ -1,0 +1,110 @@
+//! Cancelling, time limits and progress.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::{self, ThreadId};
+use std::time::{Duration, Instant};
+
+use crate::error::{Error, Result};
+
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(25);
+
+/// How far a fit has come.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    /// The optimisation problems in the fit.
+    pub problems: usize,
+    /// Those that are finished.
+    pub solved: usize,
+    /// The latest distance from the optimum, in the units of `tol`; zero until there is one.
+    pub violation: f64,
+}
+
+type Observer<'a> = &'a (dyn Fn(Progress) -> Result<()> + Sync);
+
+/// The threads, the time limit and the observer of one call.
+pub struct Control<'a> {
+    pub(crate) threads: Option<usize>,
+    deadline: Option<Instant>,
+    observer: Option<(ThreadId, Observer<'a>)>,
+    last_poll: Mutex<Instant>,
+    progress: Mutex<Progress>,
+    cancelled: AtomicBool,
+    cause: Mutex<Option<Error>>,
+}
+
+impl Default for Control<'_> {
+    fn default() -> Self {
+        Self {
+            threads: None,
+            deadline: None,
+            observer: None,
+            last_poll: Mutex::new(Instant::now()),
+            progress: Mutex::default(),
+            cancelled: AtomicBool::new(false),
+            cause: Mutex::default(),
+        }
+    }
+}
+
+impl<'a> Control<'a> {
+    /// Uses this many threads; `None` is every core that the process may use.
+    pub fn with_threads(self, threads: Option<usize>) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// Makes a fit return the model that it has reached after this many seconds.
+    pub fn with_time_limit(self, seconds: Option<f64>) -> Self {
+        let limit = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        Self { deadline: limit.and_then(|limit| Instant::now().checked_add(limit)), ..self }
+    }
+
+    /// Calls `observer` about 40 times a second, always on the current thread, because Python
+    /// delivers signals to one thread only. An error from it cancels the work and is returned.
+    pub fn with_observer(self, observer: Observer<'a>) -> Self {
+        Self { observer: Some((thread::current().id(), observer)), ..self }
+    }
+
+    /// Stops the work soon, from any thread.
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Relaxed);
+    }
+
+    /// Fails once the work is cancelled. Every long loop calls this.
+    pub(crate) fn check(&self) -> Result<()> {
+        if let Some((owner, observer)) = self.observer
+            && owner == thread::current().id()
+            && !self.cancelled.load(Relaxed)
+            && self.poll_is_due()
+        {
+            let progress = *self.progress.lock().unwrap();
+            if let Err(cause) = observer(progress) {
+                *self.cause.lock().unwrap() = Some(cause);
+                self.cancel();
+            }
+        }
+        if self.cancelled.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    /// Replaces the outcome of cancelled work with the observer's error.
+    pub(crate) fn conclude<T>(&self, outcome: Result<T>) -> Result<T> {
+        self.cause.lock().unwrap().take().map_or(outcome, Err)
+    }
+
+    pub(crate) fn out_of_time(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    pub(crate) fn report(&self, update: impl FnOnce(&mut Progress)) {
+        update(&mut self.progress.lock().unwrap());
+    }
+
+    fn poll_is_due(&self) -> bool {
+        let mut last_poll = self.last_poll.lock().unwrap();
+        let due = last_poll.elapsed() >= POLL_INTERVAL;
+        if due {
+            *last_poll = Instant::now();
+        }
+        due
+    }
+}

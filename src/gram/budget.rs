@@ -1,0 +1,96 @@
+//! The memory that the caches of one fit may hold.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use memmap2::MmapMut;
+
+use crate::simd::Real;
+
+const LARGEST_DEFAULT: u64 = 2 << 30;
+/// Up to here the default budget is granted without asking the system how much memory is free.
+const ALWAYS_AFFORDABLE: usize = 16 << 20;
+/// Allocations from this size ask for huge pages, which are far quicker to touch for the first time.
+const HUGE: usize = 4 << 20;
+
+pub(crate) struct Budget {
+    limit: OnceLock<usize>,
+    used: AtomicUsize,
+}
+
+impl Budget {
+    /// A cap in bytes; `None` is a quarter of the free memory, and at most 2 GB.
+    pub(crate) fn new(limit: Option<usize>) -> Arc<Self> {
+        Arc::new(Self { limit: limit.map_or_else(OnceLock::new, OnceLock::from), used: 0.into() })
+    }
+
+    /// How many of `count` pieces of `size` bytes fit at the moment.
+    pub(super) fn room(&self, count: usize, size: usize) -> usize {
+        self.room_beside(self.used.load(Relaxed), count, size)
+    }
+
+    fn room_beside(&self, used: usize, count: usize, size: usize) -> usize {
+        if self.limit.get().is_none() && used + count * size <= ALWAYS_AFFORDABLE {
+            return count;
+        }
+        count.min(self.limit.get_or_init(default_limit).saturating_sub(used) / size)
+    }
+}
+
+fn default_limit() -> usize {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let in_cgroup = system.cgroup_limits().map_or(u64::MAX, |c| c.total_memory.saturating_sub(c.rss));
+    (system.available_memory().min(in_cgroup) / 4).min(LARGEST_DEFAULT) as usize
+}
+
+enum Memory<T> {
+    Heap(Vec<T>),
+    Mapped(MmapMut),
+}
+
+/// Zeroed memory that counts against a budget until it is dropped.
+pub(super) struct Slab<T: Real> {
+    memory: Memory<T>,
+    budget: Arc<Budget>,
+}
+
+impl<T: Real> Slab<T> {
+    /// `None` if the budget or the system has no room for `len` values.
+    pub(super) fn new(budget: &Arc<Budget>, len: usize) -> Option<Self> {
+        let size = len * size_of::<T>();
+        let reserve = |used| (budget.room_beside(used, 1, size) == 1).then_some(used + size);
+        budget.used.fetch_update(Relaxed, Relaxed, reserve).ok()?;
+        let memory = if size < HUGE {
+            Memory::Heap(vec![T::default(); len])
+        } else if let Ok(map) = MmapMut::map_anon(size) {
+            #[cfg(target_os = "linux")]
+            drop(map.advise(memmap2::Advice::HugePage));
+            Memory::Mapped(map)
+        } else {
+            budget.used.fetch_sub(size, Relaxed);
+            return None;
+        };
+        Some(Self { memory, budget: budget.clone() })
+    }
+
+    pub(super) fn values(&self) -> &[T] {
+        match &self.memory {
+            Memory::Heap(values) => values,
+            Memory::Mapped(map) => bytemuck::cast_slice(map),
+        }
+    }
+
+    pub(super) fn values_mut(&mut self) -> &mut [T] {
+        match &mut self.memory {
+            Memory::Heap(values) => values,
+            Memory::Mapped(map) => bytemuck::cast_slice_mut(map),
+        }
+    }
+}
+
+impl<T: Real> Drop for Slab<T> {
+    fn drop(&mut self) {
+        self.budget.used.fetch_sub(size_of_val(self.values()), Relaxed);
+    }
+}

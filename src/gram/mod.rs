@@ -1,0 +1,187 @@
+//! Kernel sources: where the solver gets its kernel values from.
+//!
+//! A source holds unsigned values by sample, so class pairs, folds, values of C and the doubled
+//! variables of regression all share one.
+
+mod budget;
+mod cache;
+mod computed;
+mod external;
+mod primal;
+mod store;
+
+use std::sync::Arc;
+
+pub(crate) use budget::Budget;
+use cache::Cached;
+use computed::Computed;
+pub use external::KernelFunction;
+use external::{Called, Precomputed};
+use primal::Primal;
+
+use crate::control::Control;
+use crate::data::Matrix;
+use crate::error::{Result, ensure};
+use crate::kernel::{Evaluator, Family, Kernel};
+use crate::simd::Real;
+
+/// Above this many operations, storing and reading a value is faster than computing it again.
+const COST_WORTH_CACHING: usize = 64;
+
+/// What the solver asks of a kernel matrix, with values of precision `T`. Samples are numbered by
+/// the source, and lists of columns ascend.
+pub(crate) trait Gram<T: Real>: Sync {
+    /// Sets `out[i][j]` to K(samples\[i\], samples\[j\]).
+    fn block(&self, samples: &[u32], out: &mut [&mut [T]]) -> Result<()>;
+
+    /// Adds Σ coefficient × K(sample, columns\[j\]), over the `terms`, to `sums[j]`.
+    fn accumulate(&self, terms: &[(u32, f64)], columns: &[u32], sums: &mut [f64]) -> Result<()>;
+}
+
+/// Produces any rectangle of a kernel matrix; [`Cached`] makes a [`Gram`] of it.
+trait Blocks<T: Real>: Sync {
+    /// Sets `out[i][j]` to K(rows\[i\], columns\[j\]).
+    fn fill(&self, rows: &[u32], columns: &[u32], out: &mut [&mut [T]]) -> Result<()>;
+
+    /// About how many arithmetic operations a value takes.
+    fn cost(&self) -> usize;
+}
+
+/// The precision of kernel values. Coefficients and sums are always `f64`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Precision {
+    Single,
+    Double,
+}
+
+impl Precision {
+    pub(crate) fn roundoff(self) -> f64 {
+        match self {
+            Self::Single => f32::ROUNDOFF,
+            Self::Double => f64::ROUNDOFF,
+        }
+    }
+}
+
+/// How the cache is divided and how large it may grow.
+pub(crate) struct CachePlan {
+    /// Ascending sample numbers from 0 to the sample count. Rows are cached by segment, so a
+    /// problem on some of the segments computes only those.
+    pub(crate) segments: Vec<u32>,
+    pub(crate) budget: Arc<Budget>,
+}
+
+/// One kernel matrix, in each precision that suits it.
+pub(crate) struct Source<'a> {
+    pub(crate) single: Option<Box<dyn Gram<f32> + 'a>>,
+    pub(crate) double: Box<dyn Gram<f64> + 'a>,
+    /// For sums that are needed once, where filling cache rows would be waste.
+    uncached: Option<Box<dyn Gram<f64> + 'a>>,
+    /// K(i, j) is off by about `rounding[i] * rounding[j]` roundoffs.
+    pub(crate) rounding: Vec<f64>,
+    /// About how many operations a value in a sum takes, if sums do not come from a cache.
+    pub(crate) cost: Option<usize>,
+    /// A bound on the rank of the matrix.
+    pub(crate) rank: usize,
+    /// The point from which a linear kernel is measured, if it is not the origin.
+    pub(crate) centre: Option<Vec<f64>>,
+}
+
+impl<'a> Source<'a> {
+    /// A kernel on some `rows` of a matrix; sample k is `rows[k]`. `may_centre` allows a linear
+    /// kernel to be shifted, which changes only the intercept if the coefficients sum to zero.
+    pub(crate) fn computed(
+        kernel: Kernel,
+        (matrix, rows): (&'a Matrix<'a>, &'a [u32]),
+        may_centre: bool,
+        plan: &CachePlan,
+        control: &'a Control<'a>,
+    ) -> Result<Self> {
+        let (evaluator, rounding) = Evaluator::new(kernel, matrix, rows, may_centre);
+        ensure!(rounding.iter().all(|&factor| factor < 1e150), "{}", Kernel::OVERFLOW);
+        let computed = Computed { evaluator: Arc::new(evaluator), matrix, rows, control };
+        let mut source = Self::with(computed.clone(), rounding);
+        let evaluator = &computed.evaluator;
+        source.cost = Some(evaluator.cost());
+        if let Family::Linear { constant } = kernel.family {
+            source.rank = matrix.columns() + 1;
+            source.centre = evaluator.frame.origin().map(<[f64]>::to_vec);
+            if matrix.columns() <= 1 << 24 {
+                source.cost = Some(1);
+                source.double = Box::new(Primal { computed, constant });
+            }
+        } else if evaluator.cost() >= COST_WORTH_CACHING {
+            source.cost = None;
+            let cached = Box::new(Cached::new(computed.clone(), plan, control));
+            source.uncached = Some(std::mem::replace(&mut source.double, cached));
+            if evaluator.suits_single {
+                source.single = Some(Box::new(Cached::new(computed, plan, control)));
+            }
+        } else if evaluator.suits_single {
+            source.single = Some(Box::new(computed));
+        }
+        Ok(source)
+    }
+
+    /// Some `rows`, and the same columns, of a square kernel matrix, read in place.
+    pub(crate) fn precomputed(
+        matrix: &'a Matrix<'a>,
+        rows: &'a [u32],
+        control: &'a Control<'a>,
+    ) -> Result<Self> {
+        let plan = CachePlan { segments: vec![0, rows.len() as u32], budget: Budget::new(Some(0)) };
+        Self::external(Precomputed { matrix, rows }, rows, &plan, control)
+    }
+
+    /// The caller's kernel function on some of its samples.
+    pub(crate) fn called(
+        function: KernelFunction<'a>,
+        rows: &'a [u32],
+        plan: &CachePlan,
+        control: &'a Control<'a>,
+    ) -> Result<Self> {
+        Self::external(Called { function, rows }, rows, plan, control)
+    }
+
+    fn external(
+        blocks: impl Blocks<f64> + 'a,
+        rows: &[u32],
+        plan: &CachePlan,
+        control: &'a Control<'a>,
+    ) -> Result<Self> {
+        let rounding = external::survey(&blocks, rows)?;
+        Ok(Self::with(Cached::new(blocks, plan, control), rounding))
+    }
+
+    fn with(double: impl Gram<f64> + 'a, rounding: Vec<f64>) -> Self {
+        let (double, rank) = (Box::new(double), rounding.len());
+        Self { single: None, double, uncached: None, rounding, rank, centre: None, cost: None }
+    }
+
+    /// [`Gram::accumulate`] at a precision.
+    pub(crate) fn accumulate(
+        &self,
+        precision: Precision,
+        terms: &[(u32, f64)],
+        columns: &[u32],
+        sums: &mut [f64],
+    ) -> Result<()> {
+        match &self.single {
+            _ if terms.is_empty() || columns.is_empty() => return Ok(()),
+            Some(single) if precision == Precision::Single => single.accumulate(terms, columns, sums),
+            _ => self.double.accumulate(terms, columns, sums),
+        }?;
+        ensure!(sums.iter().all(|sum| sum.is_finite()), "{}", Kernel::OVERFLOW);
+        Ok(())
+    }
+
+    /// The `f64` values, for sums that will not be repeated.
+    pub(crate) fn once(&self) -> &dyn Gram<f64> {
+        self.uncached.as_deref().unwrap_or(&*self.double)
+    }
+}
+
+/// The matrix rows of some samples.
+fn rows_of(rows: &[u32], samples: &[u32]) -> Vec<u32> {
+    samples.iter().map(|&sample| rows[sample as usize]).collect()
+}

@@ -1,0 +1,104 @@
+//! Fitted models, which never change, and prediction.
+
+mod classes;
+mod expansion;
+mod predict;
+
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+pub use classes::{Classes, Multiclass};
+use expansion::Expansion;
+pub use predict::{Output, Queries};
+
+use crate::calibration::Sigmoid;
+use crate::data::{Frame, Matrix, combine_rows};
+use crate::formulation::{Formulation, Proof};
+use crate::kernel::Kernel;
+
+/// One decision function: Σ coefficient × K(support vector, x) + intercept.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    /// Ascending indices into the model's support vectors, with their coefficients.
+    pub terms: Vec<(u32, f64)>,
+    /// The constant term.
+    pub intercept: f64,
+    /// Its calibration, if probabilities were asked for.
+    pub sigmoid: Option<Sigmoid>,
+    /// How near to the optimum it is.
+    pub proof: Proof,
+}
+
+/// What a fit found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Parts {
+    /// What was solved.
+    pub formulation: Formulation,
+    /// A classifier's classes.
+    pub classes: Option<Classes>,
+    /// The number of training rows.
+    pub training_rows: usize,
+    /// The training row of each support vector: by class, and ascending within each.
+    pub support: Vec<u32>,
+    /// The kernel and the support vectors, unless the caller supplies kernel values.
+    pub basis: Option<(Kernel, Matrix<'static>)>,
+    /// One decision function, or those that [`Classes::machines`] lists.
+    pub machines: Vec<Machine>,
+}
+
+/// A fitted kernel machine.
+pub struct Model {
+    parts: Parts,
+    /// Built by the first prediction.
+    expansion: OnceLock<Expansion>,
+}
+
+impl Model {
+    pub(crate) fn new(parts: Parts) -> Self {
+        Self { parts, expansion: OnceLock::new() }
+    }
+
+    /// What the fit found.
+    pub fn parts(&self) -> &Parts {
+        &self.parts
+    }
+}
+
+impl Parts {
+    /// The proof for all machines together.
+    pub fn proof(&self) -> Proof {
+        self.machines.iter().map(|machine| machine.proof).sum()
+    }
+
+    /// Σ coefficient × support vector for each machine: its weights, if the kernel is linear.
+    pub fn hyperplanes(&self) -> impl Iterator<Item = Vec<f64>> {
+        self.basis.iter().flat_map(|(_, vectors)| {
+            // Coefficients that sum to zero allow a shift, which keeps the sum from cancelling.
+            let balanced = !matches!(self.formulation, Formulation::OneClass { .. });
+            let frame = Frame::survey(vectors, &Vec::from_iter(0..vectors.rows() as u32), balanced);
+            let terms = self.machines.iter().map(|machine| machine.terms.iter().copied());
+            terms.map(move |terms| combine_rows(vectors, terms, frame.origin()))
+        })
+    }
+
+    /// The coefficients in LIBSVM's layout, row after row, and the number of rows. One-vs-one has
+    /// a row for each class but a support vector's own; otherwise each machine has a row.
+    pub fn dual_coefficients(&self) -> (Vec<f64>, usize) {
+        let width = self.support.len();
+        let paired = self.classes.as_ref().filter(|classes| classes.is_paired());
+        let rows = paired.map_or(self.machines.len(), |classes| classes.len() - 1);
+        let mut table = vec![0.0; rows * width];
+        let mut pairs = paired.into_iter().flat_map(Classes::machines);
+        for (index, machine) in self.machines.iter().enumerate() {
+            let rows = match pairs.next() {
+                Some((first, Some(second))) => [second - 1, first],
+                _ => [index; 2],
+            };
+            for &(vector, coefficient) in &machine.terms {
+                table[rows[usize::from(coefficient < 0.0)] * width + vector as usize] = coefficient;
+            }
+        }
+        (table, rows)
+    }
+}

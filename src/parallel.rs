@@ -1,0 +1,104 @@
+//! The thread pool, and loops that use it when they run inside it.
+//!
+//! Work is split by the data's size alone and no sum crosses a split, so results never depend on
+//! the number of threads.
+
+use std::cell::Cell;
+use std::sync::{Mutex, mpsc};
+
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::control::{Control, POLL_INTERVAL};
+use crate::error::Result;
+
+/// Arithmetic operations below which waking a thread costs more than it saves.
+const SMALLEST_JOB: f64 = 4e6;
+/// Arithmetic operations in one task of a parallel loop.
+const TASK_SIZE: usize = 1 << 19;
+
+/// The pool between calls, and the process that owns its threads. A call takes the pool for
+/// itself, so calls from several threads never queue behind each other.
+static IDLE_POOL: Mutex<Option<(u32, ThreadPool)>> = Mutex::new(None);
+
+thread_local! {
+    static IN_POOL: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The cores that the process may use: its affinity and cgroup quota, capped by the
+/// `OMP_NUM_THREADS` that joblib sets in its workers.
+pub fn available_threads() -> usize {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let cap = std::env::var("OMP_NUM_THREADS").ok().and_then(|text| text.parse().ok());
+    cap.filter(|&cap| cap > 0).map_or(cores, |cap: usize| cap.min(cores))
+}
+
+/// Runs `job`, of about `operations` arithmetic operations, with the threads that `control` allows.
+pub(crate) fn run<T: Send>(
+    control: &Control,
+    operations: f64,
+    job: impl FnOnce() -> Result<T> + Send,
+) -> Result<T> {
+    let worthwhile = operations >= SMALLEST_JOB && !IN_POOL.get();
+    let threads = if worthwhile { control.threads.unwrap_or_else(available_threads) } else { 1 };
+    let Some(pool) = (threads > 1).then(|| take_pool(threads)).flatten() else {
+        let outcome = job();
+        return if IN_POOL.get() { outcome } else { control.conclude(outcome) };
+    };
+    let (sender, receiver) = mpsc::channel();
+    let outcome = pool.in_place_scope(|scope| {
+        scope.spawn(move |_| drop(sender.send(job())));
+        loop {
+            match receiver.recv_timeout(POLL_INTERVAL) {
+                Err(mpsc::RecvTimeoutError::Timeout) => drop(control.check()),
+                received => break received.ok(),
+            }
+        }
+    });
+    if let Ok(mut idle) = IDLE_POOL.try_lock() {
+        *idle = Some((std::process::id(), pool));
+    }
+    control.conclude(outcome.expect("the scope resumes a panic of the job"))
+}
+
+/// `None` if the system refuses to start threads.
+fn take_pool(threads: usize) -> Option<ThreadPool> {
+    // `try_lock`, because a fork can copy the mutex in its locked state.
+    match IDLE_POOL.try_lock().ok().and_then(|mut idle| idle.take()) {
+        // The parent's threads do not exist in a forked child, so dropping them could block.
+        Some((owner, pool)) if owner != std::process::id() => std::mem::forget(pool),
+        Some((_, pool)) if pool.current_num_threads() == threads => return Some(pool),
+        _ => {}
+    }
+    ThreadPoolBuilder::new().num_threads(threads).start_handler(|_| IN_POOL.set(true)).build().ok()
+}
+
+/// Applies `task` to each item, in parallel inside [`run`], and keeps the order.
+pub(crate) fn map<I: Send, T: Send>(
+    items: impl IntoIterator<Item = I>,
+    task: impl Fn(I) -> Result<T> + Sync + Send,
+) -> Result<Vec<T>> {
+    if IN_POOL.get() {
+        Vec::from_iter(items).into_par_iter().with_max_len(1).map(task).collect()
+    } else {
+        items.into_iter().map(task).collect()
+    }
+}
+
+/// Computes `value(i)` for each `i < count`, where one value costs about `operations`.
+pub(crate) fn tabulate<T: Send>(
+    count: usize,
+    operations: usize,
+    value: impl Fn(usize) -> T + Sync + Send,
+) -> Vec<T> {
+    if IN_POOL.get() {
+        (0..count).into_par_iter().with_min_len(task_len(8 * operations)).map(value).collect()
+    } else {
+        (0..count).map(value).collect()
+    }
+}
+
+/// How many items of this cost make one task.
+pub(crate) fn task_len(operations_per_item: usize) -> usize {
+    (TASK_SIZE / operations_per_item.max(1)).max(1)
+}

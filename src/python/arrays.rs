@@ -1,0 +1,119 @@
+//! NumPy arrays as borrowed matrices, and back.
+
+use std::borrow::Cow;
+
+use numpy::ndarray::{Dimension, Ix1, Ix2};
+use numpy::{
+    Element, IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray, PyReadonlyArray1,
+    PyUntypedArrayMethods,
+};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+
+use crate::{Matrix, Order, Values};
+
+pub(super) enum Floats<'py, D: Dimension> {
+    F64(PyReadonlyArray<'py, f64, D>),
+    F32(PyReadonlyArray<'py, f32, D>),
+}
+
+impl<'py, D: Dimension> Floats<'py, D> {
+    fn new(array: &Bound<'py, PyAny>) -> PyResult<Self> {
+        match array.extract() {
+            Ok(array) => Ok(Self::F64(array)),
+            Err(_) => Ok(Self::F32(array.extract()?)),
+        }
+    }
+
+    fn values(&self) -> PyResult<Values<'_>> {
+        Ok(match self {
+            Self::F64(array) => array.as_slice()?.into(),
+            Self::F32(array) => array.as_slice()?.into(),
+        })
+    }
+}
+
+#[derive(FromPyObject)]
+pub(super) enum Indices<'py> {
+    Narrow(PyReadonlyArray1<'py, i32>),
+    Wide(PyReadonlyArray1<'py, i64>),
+}
+
+impl Indices<'_> {
+    /// Indices that do not fit come out too large for any matrix.
+    fn columns(&self) -> PyResult<Cow<'_, [u32]>> {
+        Ok(match self {
+            Self::Narrow(array) => bytemuck::cast_slice(array.as_slice()?).into(),
+            Self::Wide(array) => {
+                array.as_slice()?.iter().map(|&index| index.try_into().unwrap_or(u32::MAX)).collect()
+            }
+        })
+    }
+
+    fn offsets(&self) -> PyResult<Vec<usize>> {
+        Ok(match self {
+            Self::Narrow(array) => array.as_slice()?.iter().map(|&at| at as usize).collect(),
+            Self::Wide(array) => array.as_slice()?.iter().map(|&at| at as usize).collect(),
+        })
+    }
+}
+
+/// A contiguous array, or CSR parts as `(data, indices, indptr, shape)`.
+pub(super) enum Table<'py> {
+    Dense(Floats<'py, Ix2>),
+    Sparse(Floats<'py, Ix1>, Indices<'py>, Indices<'py>, [usize; 2]),
+}
+
+impl<'py> FromPyObject<'_, 'py> for Table<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if !object.is_instance_of::<pyo3::types::PyTuple>() {
+            return Ok(Self::Dense(Floats::new(&object)?));
+        }
+        let (values, columns, starts, shape): (Bound<PyAny>, _, _, _) = object.extract()?;
+        Ok(Self::Sparse(Floats::new(&values)?, columns, starts, shape))
+    }
+}
+
+impl Table<'_> {
+    pub(super) fn matrix(&self) -> PyResult<Matrix<'_>> {
+        Ok(match self {
+            Self::Dense(floats) => {
+                let (shape, by_rows) = match floats {
+                    Floats::F64(array) => (array.shape(), array.is_c_contiguous()),
+                    Floats::F32(array) => (array.shape(), array.is_c_contiguous()),
+                };
+                let order = if by_rows { Order::Rows } else { Order::Columns };
+                Matrix::dense(floats.values()?, [shape[0], shape[1]], order)?
+            }
+            Self::Sparse(floats, columns, starts, shape) => {
+                Matrix::sparse(floats.values()?, columns.columns()?, starts.offsets()?, *shape)?
+            }
+        })
+    }
+}
+
+/// Values that lie row after row, as an array.
+pub(super) fn table<T: Element>(
+    py: Python<'_>,
+    values: Vec<T>,
+    shape: [usize; 2],
+) -> PyResult<Bound<'_, PyArray2<T>>> {
+    values.into_pyarray(py).reshape(shape)
+}
+
+/// A copy of a row-major or CSR matrix, in the form that [`Table`] reads.
+pub(super) fn export<'py>(py: Python<'py>, matrix: &Matrix) -> PyResult<Bound<'py, PyAny>> {
+    let shape = [matrix.rows(), matrix.columns()];
+    let values = match matrix.values() {
+        Values::F64(values) => PyArray1::from_slice(py, values),
+        Values::F32(values) => PyArray1::from_iter(py, values.iter().map(|&value| value.into())),
+    };
+    let Some((columns, starts)) = matrix.sparsity() else {
+        return values.reshape(shape)?.into_bound_py_any(py);
+    };
+    let columns = PyArray1::from_iter(py, columns.iter().map(|&column| i64::from(column)));
+    let starts = PyArray1::from_iter(py, starts.iter().map(|&start| start as i64));
+    (values, columns, starts, (shape[0], shape[1])).into_bound_py_any(py)
+}

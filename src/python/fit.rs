@@ -1,0 +1,131 @@
+//! Fitting and kernel matrices.
+
+use numpy::{PyArray1, PyArray2, PyReadonlyArray1};
+use pyo3::prelude::*;
+
+use super::Run;
+use super::arrays::{Table, table};
+use super::model::PyModel;
+use crate::error::invalid;
+use crate::{Family, Formulation, Gamma, Labels, Multiclass, Options, Samples, Targets, Task};
+
+#[derive(FromPyObject)]
+pub(super) enum GammaSpec {
+    Value(f64),
+    Rule(String),
+}
+
+/// Python's `(name, gamma, degree, coef0, order)`.
+#[derive(FromPyObject)]
+pub(super) struct KernelSpec(String, GammaSpec, u32, f64, f64);
+
+impl KernelSpec {
+    fn parse(&self) -> crate::Result<(Family, Gamma)> {
+        let Self(name, gamma, degree, coef0, order) = self;
+        let gamma = match gamma {
+            GammaSpec::Value(value) => Gamma::Value(*value),
+            GammaSpec::Rule(rule) if rule == "scale" => Gamma::Scale,
+            GammaSpec::Rule(_) => Gamma::Auto,
+        };
+        Ok((Family::named(name, *degree, *coef0, *order)?, gamma))
+    }
+}
+
+/// Python's `(name, C, nu, epsilon)`.
+#[derive(FromPyObject)]
+pub(super) struct FormulationSpec(String, f64, f64, f64);
+
+impl FormulationSpec {
+    fn parse(&self) -> crate::Result<Formulation> {
+        let Self(ref name, c, nu, epsilon) = *self;
+        Ok(match name.as_str() {
+            "SVC" => Formulation::CSvc { c },
+            "NuSVC" => Formulation::NuSvc { nu },
+            "SVR" => Formulation::Svr { c, epsilon },
+            "NuSVR" => Formulation::NuSvr { c, nu },
+            "OneClassSVM" => Formulation::OneClass { nu },
+            _ => return Err(invalid!("there is no formulation named {name:?}")),
+        })
+    }
+}
+
+/// Python's `(labels, class weights, one-vs-rest, calibration seed)`.
+#[derive(FromPyObject)]
+pub(super) struct LabelSpec<'py>(PyReadonlyArray1<'py, u32>, PyReadonlyArray1<'py, f64>, bool, Option<u64>);
+
+/// Python's `(tol, max_iter, shrinking, cache bytes)`.
+#[derive(FromPyObject)]
+pub(super) struct OptionSpec(f64, Option<u64>, bool, Option<usize>);
+
+/// Everything that describes a [`Task`]. With a `kernel` the table holds features, and without one
+/// kernel values; with no table there is a sample count and a `function`.
+#[derive(FromPyObject)]
+pub(super) struct TaskSpec<'py> {
+    formulation: FormulationSpec,
+    table: Option<Table<'py>>,
+    kernel: Option<KernelSpec>,
+    function: Option<(usize, Py<PyAny>)>,
+    labels: Option<LabelSpec<'py>>,
+    values: Option<PyReadonlyArray1<'py, f64>>,
+    weights: Option<PyReadonlyArray1<'py, f64>>,
+    options: OptionSpec,
+}
+
+impl TaskSpec<'_> {
+    pub(super) fn with_task<T>(&self, work: impl FnOnce(Task, Options) -> PyResult<T>) -> PyResult<T> {
+        let matrix = self.table.as_ref().map(Table::matrix).transpose()?;
+        let call;
+        let samples = match (&matrix, &self.kernel, &self.function) {
+            (Some(matrix), Some(kernel), _) => {
+                let (family, gamma) = kernel.parse()?;
+                Samples::Features(matrix, family, gamma)
+            }
+            (Some(matrix), None, _) => Samples::Precomputed(matrix),
+            (None, _, Some((count, function))) => {
+                call = |rows: &[u32], columns: &[u32]| Ok(call_kernel(function, rows, columns)?);
+                Samples::Function(*count, &call)
+            }
+            _ => return Err(invalid!("a task needs samples").into()),
+        };
+        let targets = match (&self.labels, &self.values) {
+            (Some(LabelSpec(labels, class_weights, rest, calibration)), _) => Targets::Classes(Labels {
+                labels: labels.as_slice()?,
+                class_weights: class_weights.as_slice()?,
+                multiclass: if *rest { Multiclass::OneVsRest } else { Multiclass::OneVsOne },
+                calibration: *calibration,
+            }),
+            (None, Some(values)) => Targets::Values(values.as_slice()?),
+            (None, None) => Targets::None,
+        };
+        let weights = self.weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
+        let OptionSpec(tol, max_iter, shrinking, cache_bytes) = self.options;
+        let task = Task { formulation: self.formulation.parse()?, samples, targets, weights };
+        work(task, Options { tol, max_iter, shrinking, cache_bytes })
+    }
+}
+
+fn call_kernel(function: &Py<PyAny>, rows: &[u32], columns: &[u32]) -> PyResult<Vec<f64>> {
+    Python::attach(|py| {
+        let indices = (PyArray1::from_slice(py, rows), PyArray1::from_slice(py, columns));
+        let values: PyReadonlyArray1<f64> = function.bind(py).call1(indices)?.extract()?;
+        Ok(values.as_slice()?.to_vec())
+    })
+}
+
+#[pyfunction]
+pub(super) fn fit(py: Python, task: TaskSpec, run: Run) -> PyResult<PyModel> {
+    task.with_task(|task, options| run.detached(py, |control| task.fit(&options, control))).map(PyModel)
+}
+
+#[pyfunction]
+pub(super) fn gram<'py>(
+    py: Python<'py>,
+    kernel: KernelSpec,
+    x: Table,
+    z: Table,
+    run: Run,
+) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    let (x, z, (family, gamma)) = (x.matrix()?, z.matrix()?, kernel.parse()?);
+    let kernel = family.with_gamma(gamma, x.columns(), || 0.0);
+    table(py, run.detached(py, |control| kernel.gram(&x, &z, control))?, [x.rows(), z.rows()])
+}

@@ -1,0 +1,264 @@
+//! The outer loop: rounds of working sets, shrinking, and the proof.
+
+use serde::{Deserialize, Serialize};
+
+use super::selection::{Member, Request};
+use super::shard::{Shard, Totals};
+use super::subproblem::{Goals, Subsolver};
+use super::watch::Watch;
+use super::working_set::WorkingSet;
+use super::{Levels, Program, Unit, Variable};
+use crate::control::Control;
+use crate::error::Result;
+use crate::gram::{Precision, Source};
+
+/// Problems of up to this many samples are solved whole, to machine precision.
+const SMALL_PROBLEM: usize = 256;
+/// From this many samples, a cold start takes them in by stages.
+const STAGED_PROBLEM: usize = 4000;
+/// The share of the tolerance that rounds aim for, which leaves room for rounding.
+const AIM: f64 = 0.9;
+/// The fall in the violation after which the next stage is admitted, or shrinking is reviewed.
+const REVIEW: f64 = 0.1;
+/// Audits in `f64` that may fail to halve the violation before the solver gives up.
+const FAILED_AUDITS: usize = 4;
+
+/// Why a solver stopped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Status {
+    /// The optimum is proven to within the tolerance.
+    #[default]
+    Converged,
+    /// `f64` arithmetic brought it no nearer.
+    Stalled,
+    /// It used the iterations that it was allowed.
+    IterationLimit,
+    /// It used the time that it was allowed.
+    TimeLimit,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub(crate) tol: f64,
+    pub(crate) max_iter: Option<u64>,
+    pub(crate) shrinking: bool,
+    /// Whether the violation must be proven in `f64`, or only if rounding may well exceed `tol`.
+    pub(crate) certify: bool,
+}
+
+pub(crate) struct Solution {
+    /// The nonzero coefficients, by position in the program's samples.
+    pub(crate) coefficients: Vec<(u32, f64)>,
+    pub(crate) levels: Levels,
+    pub(crate) totals: Totals,
+    /// Differences of scores below this are rounding.
+    pub(crate) resolution: f64,
+    pub(crate) precision: Precision,
+    pub(crate) iterations: u64,
+    pub(crate) status: Status,
+}
+
+pub(crate) fn solve<'a>(
+    source: &'a Source<'a>,
+    Program { samples, variables, unit }: Program,
+    settings: &Settings,
+    control: &'a Control<'a>,
+) -> Result<Solution> {
+    let small = samples.len() <= SMALL_PROBLEM;
+    let single = source.single.is_some() && !small;
+    let precision = if single { Precision::Single } else { Precision::Double };
+    let cold = variables.iter().all(|variable: &Variable| variable.value == 0.0);
+    let mut shard = Shard::new(source, &samples, variables, precision)?;
+    // With a cache, the rows of a stage's passing support vectors would cost more than it saves.
+    if cold && settings.shrinking && source.cost.is_some() && samples.len() > STAGED_PROBLEM {
+        shard.stage();
+    }
+    let mut solver = Solver {
+        shard,
+        inner: Subsolver::new(source, settings.max_iter, control),
+        working_set: WorkingSet::new(source.cost.is_none()),
+        watch: Watch::new(),
+        settings: Settings { shrinking: settings.shrinking && !small, ..*settings },
+        control,
+        unit,
+        small,
+        value_cost: source.cost.unwrap_or(8) as f64,
+        reviewed_violation: None,
+        work_since_review: 0.0,
+        audited_violation: None,
+        failed_audits: 0,
+    };
+    let (levels, status) = solver.run()?;
+    let Solver { shard, inner, .. } = solver;
+    Ok(Solution {
+        coefficients: shard.coefficients(),
+        levels,
+        totals: shard.totals(levels.thresholds()),
+        resolution: shard.resolution(),
+        precision: shard.precision,
+        iterations: inner.iterations,
+        status,
+    })
+}
+
+struct Solver<'a> {
+    shard: Shard<'a>,
+    inner: Subsolver<'a>,
+    working_set: WorkingSet,
+    watch: Watch,
+    settings: Settings,
+    control: &'a Control<'a>,
+    unit: Unit,
+    small: bool,
+    /// The operations that a kernel value costs in an update.
+    value_cost: f64,
+    /// The violation when samples last joined the active set, and the operations since then.
+    reviewed_violation: Option<f64>,
+    work_since_review: f64,
+    /// The lowest violation that an audit has found.
+    audited_violation: Option<f64>,
+    failed_audits: usize,
+}
+
+impl Solver<'_> {
+    fn run(&mut self) -> Result<(Levels, Status)> {
+        loop {
+            self.control.check()?;
+            let (levels, members) = self.shard.offer(&self.request());
+            let (violation, started) = (levels.violation(), self.working_set.rounds > 0);
+            self.control.report(|progress| progress.violation = violation / self.unit.at(&levels));
+            if started && self.control.out_of_time() {
+                return Ok((levels, Status::TimeLimit));
+            }
+            self.reviewed_violation.get_or_insert(violation);
+            let noise = self.shard.noise(&members);
+            let aim = self.aim(&levels, noise);
+            if std::env::var("TR").is_ok() { eprintln!("{:?} r{} it {} active {} q {} kept {} viol {:.3e} aim {:.2e} {:?}", std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH).unwrap().as_micros() % 100000000, self.working_set.rounds, self.inner.iterations, self.shard.active_variables(), members.len(), self.working_set.kept_len(), violation, aim, self.shard.precision); }
+            let unpolished = self.small && !started && violation > 0.0;
+            let settled = (violation <= aim && !unpolished) || self.is_stuck();
+            if !self.shard.is_whole() && (settled || self.review_is_due(violation)) {
+                self.review(aim)?;
+            } else if !settled {
+                self.round(&levels, members, aim)?;
+            } else if let Some(verdict) = self.audit(&levels, noise)? {
+                return Ok(verdict);
+            }
+        }
+    }
+
+    fn request(&self) -> Request {
+        let active = self.shard.active_variables();
+        let request = self.working_set.request(active);
+        if self.small { Request { violators: active, ..request } } else { request }
+    }
+
+    fn is_stuck(&self) -> bool {
+        self.watch.has_stalled() || self.inner.is_exhausted()
+    }
+
+    fn tolerance(&self, levels: &Levels) -> f64 {
+        self.settings.tol * self.unit.at(levels)
+    }
+
+    /// The violation at which rounds stop: the tolerance, unless rounding would hide that, or
+    /// more samples are yet to come.
+    fn aim(&self, levels: &Levels, noise: f64) -> f64 {
+        let floor = match (self.reviewed_violation, self.audited_violation) {
+            (Some(violation), _) if self.shard.is_staged() => REVIEW * violation,
+            (_, Some(violation)) => 1e-3 * violation,
+            _ => 0.1 * noise,
+        };
+        floor.max(AIM * self.tolerance(levels))
+    }
+
+    fn round(&mut self, levels: &Levels, mut members: Vec<Member>, aim: f64) -> Result<()> {
+        let (violation, len) = (levels.violation(), members.len());
+        let whole = len == self.shard.active_variables();
+        // Solving a part much further than the whole is waste. A direct solve costs the same
+        // however far it goes.
+        let by_pairs = (violation * if whole { 0.03 } else { 0.1 }).max(AIM * aim);
+        let goals = if self.small {
+            let direct = (1e-14 * self.unit.at(levels).max(violation)).min(AIM * aim);
+            Goals { by_pairs: AIM * aim, direct, polish: true }
+        } else {
+            Goals { by_pairs, direct: if whole { AIM * aim } else { by_pairs }, polish: false }
+        };
+        let before = members.clone();
+        let steps = self.inner.solve(&mut members, self.shard.precision, goals)?;
+        self.watch.record(violation, gain(&before, &members, levels.thresholds()), whole);
+        let values = self.shard.apply(&members)? * self.shard.active_len();
+        self.work_since_review += self.value_cost * values as f64;
+        self.work_since_review += len as f64 * (46.0 * steps as f64 + 30.0 * len as f64);
+        self.working_set.update(&members, steps);
+        if self.working_set.rounds.is_multiple_of(2) {
+            self.shrink(0.1 * violation);
+        }
+        Ok(())
+    }
+
+    fn shrink(&mut self, distance: f64) {
+        if let Some(thresholds) = self.working_set.thresholds().filter(|_| self.settings.shrinking) {
+            self.shard.shrink(thresholds, distance);
+        }
+    }
+
+    /// Converging on the wrong samples is waste too, so the shrunk ones are looked at again once
+    /// the rounds have cost a few times what that will.
+    fn review_is_due(&self, violation: f64) -> bool {
+        let values = self.shard.resting_len() * (self.working_set.kept_len() + 64);
+        !self.shard.is_staged()
+            && self.reviewed_violation.is_some_and(|reviewed| violation < REVIEW / 2.0 * reviewed)
+            && self.work_since_review > 2.0 * self.value_cost * values as f64
+    }
+
+    /// Admits the next stage, or else the shrunk samples, and shrinks again if there is more to do.
+    fn review(&mut self, aim: f64) -> Result<()> {
+        let staged = self.shard.is_staged();
+        self.shard.widen()?;
+        let violation = self.shard.levels().violation();
+        (self.reviewed_violation, self.work_since_review) = (Some(violation), 0.0);
+        if staged || !self.watch.has_stalled() {
+            self.watch.reset();
+        }
+        if violation > aim && !self.is_stuck() {
+            self.shrink(violation * if staged { 0.05 } else { 0.3 });
+        }
+        Ok(())
+    }
+
+    /// Finds the true violation. Returns the verdict, or prepares for more rounds.
+    fn audit(&mut self, levels: &Levels, noise: f64) -> Result<Option<(Levels, Status)>> {
+        let tolerance = self.tolerance(levels);
+        let trusted = !self.settings.certify && noise < tolerance;
+        let levels = if trusted { *levels } else { self.shard.audit(1e-4 * tolerance)? };
+        let violation = levels.violation();
+        // A tolerance that tightened with the problem's scale need not go below rounding.
+        let attainable = match self.unit {
+            Unit::Margin => 0.0,
+            _ => self.settings.tol.min(16.0 * self.shard.resolution()),
+        };
+        if violation <= self.tolerance(&levels).max(attainable) {
+            return Ok(Some((levels, Status::Converged)));
+        }
+        if self.inner.is_exhausted() {
+            return Ok(Some((levels, Status::IterationLimit)));
+        }
+        let best = self.audited_violation.unwrap_or(f64::INFINITY);
+        if violation > 0.5 * best || self.watch.has_stalled() {
+            self.failed_audits += usize::from(self.shard.precision == Precision::Double);
+            self.shard.precision = Precision::Double;
+        }
+        self.audited_violation = Some(violation.min(best));
+        self.watch.reset();
+        Ok((self.failed_audits == FAILED_AUDITS).then_some((levels, Status::Stalled)))
+    }
+}
+
+/// The fall in the objective: being quadratic, it is the step times the mean of the two scores.
+fn gain(before: &[Member], after: &[Member], thresholds: [f64; 2]) -> f64 {
+    let gains = before.iter().zip(after).map(|(old, new)| {
+        let score = new.score.midpoint(old.score) - thresholds[new.variable.group];
+        (new.variable.value - old.variable.value) * score
+    });
+    gains.sum()
+}

@@ -1,0 +1,75 @@
+//! From machines on distinct samples to a model on the caller's rows.
+
+use super::set::TrainingSet;
+use super::{Samples, Task};
+use crate::calibration::Sigmoid;
+use crate::formulation::Fitted;
+use crate::kernel::Kernel;
+use crate::model::{Classes, Machine, Model, Parts};
+use crate::simd::dot;
+
+/// `centre` is the point from which a linear kernel was measured.
+pub(super) fn model(
+    task: &Task,
+    set: &TrainingSet,
+    kernel: Option<Kernel>,
+    centre: Option<Vec<f64>>,
+    solved: Vec<(Fitted, Option<Sigmoid>)>,
+) -> Model {
+    let machine = |(fitted, sigmoid): (Fitted, _)| {
+        let terms = share_among_copies(set, &fitted);
+        Machine { terms, intercept: fitted.intercept, sigmoid, proof: fitted.proof }
+    };
+    let mut machines: Vec<Machine> = solved.into_iter().map(machine).collect();
+
+    let labels = task.labels().map(|labels| labels.labels);
+    let class_of = |row: u32| labels.map_or(0, |labels| labels[row as usize] as usize);
+    let mut supports = vec![false; task.samples.len()];
+    machines.iter().flat_map(|m| &m.terms).for_each(|term| supports[term.0 as usize] = true);
+    let mut support: Vec<u32> = (0..).zip(supports).filter_map(|(row, is)| is.then_some(row)).collect();
+    support.sort_by_key(|&row| class_of(row));
+    let mut numbers = vec![0; task.samples.len()];
+    (0..).zip(&support).for_each(|(number, &row)| numbers[row as usize] = number);
+    for Machine { terms, .. } in &mut machines {
+        terms.iter_mut().for_each(|term| term.0 = numbers[term.0 as usize]);
+        terms.sort_by_key(|term| term.0);
+    }
+
+    let classes = set.classes.clone().map(|classes| {
+        let mut support_counts = vec![0; classes.len()];
+        support.iter().for_each(|&row| support_counts[class_of(row)] += 1);
+        Classes { support_counts, ..classes }
+    });
+    let basis = match task.samples {
+        Samples::Features(matrix, ..) => kernel.map(|kernel| (kernel, matrix.select(&support))),
+        _ => None,
+    };
+    let (formulation, training_rows) = (task.formulation, task.samples.len());
+    let mut parts = Parts { formulation, classes, training_rows, support, basis, machines };
+    if let Some(centre) = centre {
+        let shifts: Vec<f64> = parts.hyperplanes().map(|weights| dot(&weights, &centre)).collect();
+        parts.machines.iter_mut().zip(shifts).for_each(|(machine, shift)| machine.intercept -= shift);
+    }
+    Model::new(parts)
+}
+
+/// The machine's terms by row. A sample's copies are filled to their bounds one after another, so
+/// that as few as possible are support vectors.
+fn share_among_copies(set: &TrainingSet, fitted: &Fitted) -> Vec<(u32, f64)> {
+    let mut terms = Vec::with_capacity(fitted.terms.len());
+    for &(sample, coefficient) in &fitted.terms {
+        let copies = set.copies_of(sample);
+        let crumb = 4.0 * f64::EPSILON * copies.len() as f64 * coefficient.abs();
+        let mut left = coefficient.abs();
+        for (row, weight) in copies {
+            let bound = fitted.capacity * weight;
+            let share = if bound <= left + crumb { bound } else { left };
+            terms.push((row, share.copysign(coefficient)));
+            left -= share;
+            if left <= crumb {
+                break;
+            }
+        }
+    }
+    terms
+}

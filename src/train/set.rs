@@ -1,0 +1,182 @@
+//! The distinct training samples of positive weight, ordered by class, and the problems on them.
+
+use std::ops::Range;
+
+use super::{Options, Samples, Targets, Task};
+use crate::control::Control;
+use crate::data::{first_copies, variance};
+use crate::error::{Result, ensure};
+use crate::formulation::{Fitted, Formulation, Problem};
+use crate::gram::{Budget, CachePlan, Source};
+use crate::kernel::Kernel;
+use crate::model::{Classes, Multiclass};
+
+/// The positive and the negative class of a problem; `None` is all the others.
+pub(super) type Split = (usize, Option<usize>);
+
+/// Equal rows with equal targets are one sample, whose weight is the sum of theirs.
+pub(super) struct TrainingSet {
+    /// The first row of each sample.
+    pub(super) rows: Vec<u32>,
+    pub(super) weights: Vec<f64>,
+    targets: Vec<f64>,
+    /// Each row with its weight, grouped by sample, and where each group starts.
+    copies: Vec<(u32, f64)>,
+    copy_starts: Vec<u32>,
+    /// Where each class's samples start, and the end. Without classes, all are of class 0.
+    pub(super) class_starts: Vec<u32>,
+    /// Each class's factor on C.
+    costs: Vec<f64>,
+    /// Without the counts of support vectors.
+    pub(super) classes: Option<Classes>,
+}
+
+impl TrainingSet {
+    pub(super) fn new(task: &Task) -> Result<Self> {
+        let labels = task.labels();
+        let class_of = |row: u32| labels.map_or(0, |labels| labels.labels[row as usize] as usize);
+        let class_weights = labels.map_or(&[1.0][..], |labels| labels.class_weights);
+        let (factors, costs): (Vec<f64>, Vec<f64>) = match task.formulation {
+            Formulation::NuSvc { .. } => class_weights.iter().map(|&w| (w, 1.0)).unzip(),
+            _ => class_weights.iter().map(|&w| (f64::from(w > 0.0), w)).unzip(),
+        };
+        let weight = |row: u32| task.weights.map_or(1.0, |w| w[row as usize]) * factors[class_of(row)];
+        let target = |row: u32| match task.targets {
+            Targets::Values(values) => values[row as usize],
+            _ => 1.0,
+        };
+        let mut rows: Vec<u32> = (0..task.samples.len() as u32).filter(|&row| weight(row) > 0.0).collect();
+        ensure!(!rows.is_empty(), "all sample weights are zero, or those of their class");
+        rows.sort_by_key(|&row| class_of(row));
+
+        if let Samples::Features(matrix, ..) | Samples::Precomputed(matrix) = task.samples {
+            matrix.check_finite()?;
+        }
+        if let Samples::Precomputed(matrix) = task.samples {
+            let (rows, columns) = (matrix.rows(), matrix.columns());
+            ensure!(rows == columns, "a precomputed kernel must be square, got {rows}x{columns}");
+        }
+        let firsts = match task.samples {
+            Samples::Features(matrix, ..) => {
+                first_copies(matrix, &rows, |row| target(row).to_bits() ^ class_of(row) as u64)
+            }
+            _ => (0..rows.len() as u32).collect(),
+        };
+        let mut grouped: Vec<(u32, u32)> = firsts.into_iter().zip(rows).collect();
+        grouped.sort_by_key(|copy| copy.0);
+
+        let (mut rows, mut weights, mut copy_starts) = (Vec::new(), Vec::new(), vec![0]);
+        for copies in grouped.chunk_by(|a, b| a.0 == b.0) {
+            rows.push(copies[0].1);
+            weights.push(copies.iter().map(|copy| weight(copy.1)).sum());
+            copy_starts.push(copy_starts[copy_starts.len() - 1] + copies.len() as u32);
+        }
+        let start = |class| rows.partition_point(|&row| class_of(row) < class) as u32;
+        let class_starts: Vec<u32> = (0..=costs.len()).map(start).collect();
+        let classes = labels.map(|labels| Classes {
+            multiclass: labels.multiclass,
+            present: class_starts.windows(2).map(|span| span[0] < span[1]).collect(),
+            support_counts: Vec::new(),
+        });
+        let targets = rows.iter().map(|&row| target(row)).collect();
+        let copies = grouped.into_iter().map(|(_, row)| (row, weight(row))).collect();
+        let set = Self { rows, weights, targets, copies, copy_starts, class_starts, costs, classes };
+        set.check_classes(task.formulation)?;
+        Ok(set)
+    }
+
+    fn check_classes(&self, formulation: Formulation) -> Result<()> {
+        let Some(classes) = &self.classes else { return Ok(()) };
+        let total = |class| self.weights[self.samples_of(class)].iter().sum::<f64>();
+        let totals: Vec<f64> = (0..classes.len()).map(total).filter(|&total| total > 0.0).collect();
+        ensure!(
+            totals.len() > 1,
+            "a classifier needs at least 2 classes with positive weight in y; got 1 class"
+        );
+        let least = totals.iter().copied().fold(f64::INFINITY, f64::min);
+        let opposed = match classes.multiclass {
+            Multiclass::OneVsOne => totals.iter().copied().fold(0.0, f64::max),
+            Multiclass::OneVsRest => totals.iter().sum::<f64>() - least,
+        };
+        formulation.check_nu(Problem::largest_nu([least, opposed]))
+    }
+
+    pub(super) fn samples_of(&self, class: usize) -> Range<usize> {
+        self.class_starts[class] as usize..self.class_starts[class + 1] as usize
+    }
+
+    pub(super) fn class_of(&self, sample: u32) -> usize {
+        self.class_starts.partition_point(|&start| start <= sample) - 1
+    }
+
+    /// The rows that a sample stands for, each with its weight times its class's factor on C.
+    pub(super) fn copies_of(&self, sample: u32) -> impl ExactSizeIterator<Item = (u32, f64)> {
+        let [start, end] = [0, 1].map(|k| self.copy_starts[sample as usize + k] as usize);
+        let cost = self.costs[self.class_of(sample)];
+        self.copies[start..end].iter().map(move |&(row, weight)| (row, weight * cost))
+    }
+
+    /// The built-in kernel, if there is one, with γ settled on these samples.
+    pub(super) fn kernel(&self, samples: Samples) -> Result<Option<Kernel>> {
+        let Samples::Features(matrix, family, gamma) = samples else { return Ok(None) };
+        let variance = || variance(matrix, &self.rows, &self.weights);
+        let kernel = family.with_gamma(gamma, matrix.columns(), variance);
+        kernel.check()?;
+        kernel.check_domain(matrix)?;
+        Ok(Some(kernel))
+    }
+
+    pub(super) fn source<'a>(
+        &'a self,
+        task: &Task<'a>,
+        kernel: Option<Kernel>,
+        options: &Options,
+        control: &'a Control<'a>,
+    ) -> Result<Source<'a>> {
+        let segments = match &self.classes {
+            Some(classes) if classes.is_paired() => self.class_starts.clone(),
+            _ => vec![0, self.rows.len() as u32],
+        };
+        let plan = CachePlan { segments, budget: Budget::new(options.cache_bytes) };
+        match task.samples {
+            Samples::Features(matrix, ..) => {
+                let balanced = !matches!(task.formulation, Formulation::OneClass { .. });
+                let kernel = kernel.expect("features come with a kernel");
+                Source::computed(kernel, (matrix, &self.rows), balanced, &plan, control)
+            }
+            Samples::Precomputed(matrix) => Source::precomputed(matrix, &self.rows, control),
+            Samples::Function(_, function) => Source::called(function, &self.rows, &plan, control),
+        }
+    }
+
+    /// One split for each machine of the model.
+    pub(super) fn splits(&self) -> Vec<Split> {
+        self.classes.as_ref().map_or(vec![(0, None)], |classes| classes.machines().collect())
+    }
+
+    /// A split's problem; or, if a class of it is absent, the constant machine that it loses.
+    pub(super) fn problem(
+        &self,
+        formulation: Formulation,
+        (positive, negative): Split,
+    ) -> std::result::Result<Problem, Fitted> {
+        let absent = |class: usize| self.samples_of(class).is_empty();
+        let classes = match negative {
+            Some(negative) if absent(positive) || absent(negative) => {
+                return Err(Fitted::constant(f64::from(absent(negative)) - f64::from(absent(positive))));
+            }
+            // Below any decision value of the other classes.
+            None if absent(positive) => return Err(Fitted::constant(-1e30)),
+            Some(negative) => vec![positive.min(negative), positive.max(negative)],
+            None => (0..self.costs.len()).collect(),
+        };
+        let mut problem = Problem { formulation, samples: vec![], targets: vec![], weights: vec![] };
+        for class in classes {
+            let (span, sign) = (self.samples_of(class), if class == positive { 1.0 } else { -1.0 });
+            problem.samples.extend(span.start as u32..span.end as u32);
+            problem.targets.extend(self.targets[span.clone()].iter().map(|target| sign * target));
+            problem.weights.extend(self.weights[span].iter().map(|w| w * self.costs[class]));
+        }
+        Ok(problem)
+    }
+}

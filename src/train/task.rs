@@ -1,0 +1,184 @@
+//! What the caller asks to have fitted, and the checks on it.
+
+use crate::data::Matrix;
+use crate::error::{Result, ensure};
+use crate::formulation::Formulation;
+use crate::gram::KernelFunction;
+use crate::kernel::{Family, Gamma};
+use crate::model::Multiclass;
+use crate::smo::Settings;
+
+/// The most two-class problems that one-vs-one takes on, and one-vs-rest.
+const MOST_MACHINES: [usize; 2] = [1_000_000, 20_000];
+
+/// The training samples, and how to compare two of them.
+#[derive(Clone, Copy)]
+pub enum Samples<'a> {
+    /// A row of features each, under a built-in kernel.
+    Features(&'a Matrix<'a>, Family, Gamma),
+    /// The square kernel matrix.
+    Precomputed(&'a Matrix<'a>),
+    /// Their number, and a function for blocks of the kernel matrix. It is called on the thread
+    /// that calls [`Task::fit`].
+    Function(usize, KernelFunction<'a>),
+}
+
+/// The class of each sample.
+#[derive(Clone, Copy)]
+pub struct Labels<'a> {
+    /// Numbers below the length of `class_weights`.
+    pub labels: &'a [u32],
+    /// A factor on C for each class; for ν-SVC, a factor on its samples' weights.
+    pub class_weights: &'a [f64],
+    /// How more than two classes are split.
+    pub multiclass: Multiclass,
+    /// Calibrates probabilities, on folds drawn with this seed.
+    pub calibration: Option<u64>,
+}
+
+/// What the model is to predict.
+#[derive(Clone, Copy)]
+pub enum Targets<'a> {
+    /// For classification.
+    Classes(Labels<'a>),
+    /// For regression.
+    Values(&'a [f64]),
+    /// For one class.
+    None,
+}
+
+/// A model to fit.
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    /// The machine.
+    pub formulation: Formulation,
+    /// The samples and their kernel.
+    pub samples: Samples<'a>,
+    /// Their targets.
+    pub targets: Targets<'a>,
+    /// Weight k is k copies of a sample, and weight 0 is its absence.
+    pub weights: Option<&'a [f64]>,
+}
+
+/// How to solve it.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// The largest violation of the optimality conditions that counts as converged.
+    pub tol: f64,
+    /// The most steps for each problem.
+    pub max_iter: Option<u64>,
+    /// Whether to skip the samples that are far from mattering, until the end.
+    pub shrinking: bool,
+    /// The cap on cached kernel values; by default a quarter of free memory, at most 2 GB.
+    pub cache_bytes: Option<usize>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { tol: 1e-3, max_iter: None, shrinking: true, cache_bytes: None }
+    }
+}
+
+impl Options {
+    pub(super) fn check(&self) -> Result<()> {
+        ensure!(self.tol > 0.0 && self.tol.is_finite(), "tol must be positive, got {}", self.tol);
+        Ok(())
+    }
+
+    pub(super) fn settings(&self) -> Settings {
+        Settings { tol: self.tol, max_iter: self.max_iter, shrinking: self.shrinking, certify: true }
+    }
+}
+
+impl Samples<'_> {
+    pub(super) fn len(&self) -> usize {
+        match *self {
+            Self::Features(matrix, ..) | Self::Precomputed(matrix) => matrix.rows(),
+            Self::Function(count, _) => count,
+        }
+    }
+}
+
+impl Task<'_> {
+    /// A rough count of the arithmetic that threads could share.
+    pub(super) fn operations(&self) -> f64 {
+        let cost = match self.samples {
+            Samples::Features(matrix, ..) => 16 + matrix.row_len(),
+            Samples::Precomputed(_) => 16,
+            Samples::Function(..) => 0,
+        };
+        (self.samples.len() as f64).powi(2) * cost as f64
+    }
+
+    pub(super) fn labels(&self) -> Option<Labels<'_>> {
+        if let Targets::Classes(labels) = self.targets { Some(labels) } else { None }
+    }
+
+    /// The checks that need no pass over the samples.
+    pub(super) fn check(&self) -> Result<()> {
+        self.formulation.check()?;
+        let rows = self.samples.len();
+        ensure!(rows > 0, "X has 0 samples, but a fit needs at least 1");
+        if let Some(weights) = self.weights {
+            check_weights("sample_weight", weights, rows)?;
+        }
+        let one_class = matches!(self.formulation, Formulation::OneClass { .. });
+        let suited = match self.targets {
+            Targets::Classes(labels) => {
+                labels.check(rows)?;
+                self.formulation.is_classifier()
+            }
+            Targets::Values(values) => {
+                check_values(values, rows)?;
+                !self.formulation.is_classifier() && !one_class
+            }
+            Targets::None => one_class,
+        };
+        ensure!(suited, "{:?} does not take this kind of target", self.formulation);
+        Ok(())
+    }
+}
+
+impl Labels<'_> {
+    fn check(&self, rows: usize) -> Result<()> {
+        let classes = self.class_weights.len();
+        check_len("y", self.labels.len(), rows)?;
+        check_weights("class_weight", self.class_weights, classes)?;
+        let largest = self.labels.iter().copied().max().unwrap_or(0) as usize;
+        ensure!(largest < classes, "y has the label {largest}, but there are {classes} classes");
+        let (machines, limit, remedy) = match self.multiclass {
+            Multiclass::OneVsOne => (classes * (classes - 1) / 2, MOST_MACHINES[0], "multi_class='ovr'"),
+            Multiclass::OneVsRest => (classes, MOST_MACHINES[1], "LinearSVC"),
+        };
+        ensure!(
+            machines <= limit,
+            "y has {classes} classes, which make {machines} problems, and the limit is {limit}; if \
+             y is a quantity use a regressor such as SVR, and otherwise {remedy}"
+        );
+        Ok(())
+    }
+}
+
+fn check_len(name: &str, len: usize, rows: usize) -> Result<()> {
+    ensure!(len == rows, "{name} has {len} values, but X has {rows} samples");
+    Ok(())
+}
+
+fn check_values(values: &[f64], rows: usize) -> Result<()> {
+    check_len("y", values.len(), rows)?;
+    for (row, value) in values.iter().enumerate() {
+        ensure!(value.abs() < 1e100, "y contains {value:e} at row {row}; it must be finite, below 1e100");
+    }
+    Ok(())
+}
+
+fn check_weights(name: &str, weights: &[f64], rows: usize) -> Result<()> {
+    check_len(name, weights.len(), rows)?;
+    for (index, weight) in weights.iter().enumerate() {
+        ensure!(
+            (0.0..1e50).contains(weight),
+            "{name} contains {weight:?} at index {index}; weights must be finite and not negative"
+        );
+    }
+    Ok(())
+}
