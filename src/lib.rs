@@ -29,7 +29,7 @@ mod data;
 mod error;
 mod formulation;
 mod gram;
-mod io;
+pub mod io;
 mod kernel;
 mod model;
 mod parallel;

@@ -80,7 +80,9 @@ def kkt_violation(model, X, y, weights=None, kernel=None, snap=1e-11):
         beta = np.zeros(len(y))
         beta[model.support_] = coefficients
         beta = beta[rows]
-        cost = np.abs(beta).sum() / (model.nu * w.sum()) if name == "NuSVC" else getattr(model, "C", 1)
+        cost = (
+            np.abs(beta).sum() / (model.nu * w.sum()) if name == "NuSVC" else getattr(model, "C", 1)
+        )
         cap = np.multiply(cost, w, out=np.zeros(len(w)), where=w > 0)
         assert np.all(np.abs(beta) <= cap * (1 + snap))
         total = model.nu * w.sum() if name == "OneClassSVM" else 0

@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kkt_violation
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
-
 from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM, kernels
 
 
@@ -82,7 +81,9 @@ def test_a_hard_margin_needs_separable_classes(X, y, kernel):
 def test_a_shift_changes_nothing(kernel, n):
     X, y = blobs(n)
     X = (X + 1.7e9) - 1.7e9
-    plain, shifted = (SVC(kernel=kernel, tol=1e-6).fit(X + s, y).decision_function(X + s) for s in (0, 1.7e9))
+    plain, shifted = (
+        SVC(kernel=kernel, tol=1e-6).fit(X + s, y).decision_function(X + s) for s in (0, 1.7e9)
+    )
     assert_allclose(shifted, plain, atol=1e-5)
 
 

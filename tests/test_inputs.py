@@ -6,7 +6,6 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kkt_violation
-
 from svmrs import SVC, SVR, NuSVC, OneClassSVM
 
 X, y = blobs(300, 5)
@@ -58,7 +57,8 @@ def test_very_wide_data_stays_sparse(kernel):
     narrow = sp.random_array((300, 200), density=0.05, rng=0, format="csr")
     wide = sp.csr_array((narrow.data, narrow.indices * 10**7, narrow.indptr), (300, 2 * 10**9))
     found, expected = (
-        SVC(kernel=kernel, gamma=0.3, tol=1e-8).fit(M, y).decision_function(M) for M in (wide, narrow)
+        SVC(kernel=kernel, gamma=0.3, tol=1e-8).fit(M, y).decision_function(M)
+        for M in (wide, narrow)
     )
     assert_allclose(found, expected, atol=1e-6)
 

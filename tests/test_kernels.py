@@ -7,7 +7,6 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, gram, kkt_violation
-
 from svmrs import SVC, SVR, OneClassSVM, kernels
 
 KERNELS = [
@@ -21,7 +20,9 @@ KERNELS = [
     (kernels.ANOVA(0.7, 2), "anova", {"gamma": 0.7, "degree": 2}),
     (kernels.Spline(), "spline", {}),
 ]
-each_kernel = pytest.mark.parametrize(("kernel", "name", "params"), KERNELS, ids=[k[1] for k in KERNELS])
+each_kernel = pytest.mark.parametrize(
+    ("kernel", "name", "params"), KERNELS, ids=[k[1] for k in KERNELS]
+)
 
 
 def samples(rows, features, density, seed=0):

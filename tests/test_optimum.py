@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from reference import blobs, kkt_violation, model_gram, optimum
-
 from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 KERNELS = [{"kernel": "linear"}, {"kernel": "poly", "coef0": 1}, {"kernel": "rbf"}]

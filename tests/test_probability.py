@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs
 from scipy.special import expit, softmax
 from sklearn.calibration import CalibratedClassifierCV
-
 from svmrs import SVC, NuSVC
 
 

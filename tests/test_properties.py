@@ -11,7 +11,6 @@ import pytest
 import scipy.sparse as sp
 from reference import dense, kkt_violation, model_gram
 from sklearn.exceptions import ConvergenceWarning
-
 from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 REASONS = "not separable|infeasible|raise nu|overflows|at least 2 classes|weights are zero"

@@ -18,7 +18,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kkt_violation, model_gram
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-
 from svmrs import SVC, SVR, NuSVC, _core
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX signals")
@@ -75,7 +74,10 @@ def test_multiclass_labels_agree_with_scores_near_boundaries(multi_class):
         labels = model.decision_function(middle)
         labels = (labels.round() if multi_class == "ovo" else labels).argmax(axis=1)
         assert_array_equal(model.predict(middle), labels)
-        low, high = np.where(labels[:, None] > 0, low, middle), np.where(labels[:, None] > 0, middle, high)
+        low, high = (
+            np.where(labels[:, None] > 0, low, middle),
+            np.where(labels[:, None] > 0, middle, high),
+        )
 
 
 def run_python(code, **environment):

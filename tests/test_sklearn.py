@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import sklearn
+import svmrs
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, dense
 from sklearn import svm
@@ -20,8 +21,6 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
-
-import svmrs
 from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM, kernels
 
 NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
@@ -30,14 +29,21 @@ NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning", "ignore::UserWarning")
 @parametrize_with_checks(
     [
-        *(getattr(svmrs, name)() for name in NAMES),
+        *(getattr(svmrs, name)() for name in NAMES if name != "NuSVC"),
+        # The checks' weighted classes allow a nu of 0.35 at most.
+        NuSVC(nu=0.3),
         SVC(kernel="linear", multi_class="ovr"),
         SVC(kernel="precomputed"),
         SVR(kernel=kernels.Laplace()),
     ]
 )
 def test_estimator_checks(estimator, check):
-    check(estimator)
+    if isinstance(estimator, NuSVC) and check.func.__name__ == "check_class_weight_classifiers":
+        # Its class weights of 1e7 to 1 leave no feasible nu above 3e-7.
+        with pytest.raises(ValueError, match="largest feasible nu"):
+            check(estimator)
+    else:
+        check(estimator)
 
 
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_matrix])

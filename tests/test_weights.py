@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kkt_violation
 from sklearn import svm
 from sklearn.base import clone
-
 from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 

@@ -4,20 +4,55 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import kernels
+    from . import kernels, plot
     from ._classifiers import SVC, NuSVC
     from ._core import simd_level
+    from ._diagnose import Diagnosis, diagnose
+    from ._libsvm import load_libsvm_model, read_libsvm, save_libsvm_model, write_libsvm
+    from ._linear import LinearSVC, LinearSVR, l1_min_c
     from ._one_class import OneClassSVM
+    from ._persistence import load, save
     from ._regressors import SVR, NuSVR
+    from ._search import SVCCV, SVRCV
+    from ._shapley import shapley_values
 
-__all__ = ["SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM", "kernels", "simd_level"]
+__all__ = [
+    "SVC",
+    "SVCCV",
+    "SVR",
+    "SVRCV",
+    "Diagnosis",
+    "LinearSVC",
+    "LinearSVR",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+    "diagnose",
+    "kernels",
+    "l1_min_c",
+    "load",
+    "load_libsvm_model",
+    "plot",
+    "read_libsvm",
+    "save",
+    "save_libsvm_model",
+    "shapley_values",
+    "simd_level",
+    "write_libsvm",
+]
 
 # Names load on first use, because importing scikit-learn takes most of a second.
 _HOMES = {
     "_classifiers": ("SVC", "NuSVC"),
     "_core": ("simd_level",),
+    "_diagnose": ("Diagnosis", "diagnose"),
+    "_libsvm": ("load_libsvm_model", "read_libsvm", "save_libsvm_model", "write_libsvm"),
+    "_linear": ("LinearSVC", "LinearSVR", "l1_min_c"),
     "_one_class": ("OneClassSVM",),
+    "_persistence": ("load", "save"),
     "_regressors": ("SVR", "NuSVR"),
+    "_search": ("SVCCV", "SVRCV"),
+    "_shapley": ("shapley_values",),
 }
 
 if not TYPE_CHECKING:

@@ -90,7 +90,9 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         """Return the (n_samples, n_classes) probabilities. It needs ``probability=True``."""
         self._fitted()
         if not len(self.probA_):
-            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
         return self._predict(X, "probabilities")
 
     @available_if(_has_probabilities)

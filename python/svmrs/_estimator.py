@@ -36,7 +36,9 @@ class Estimator(BaseEstimator):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         for name, text in cls._documented.items() if cls.__doc__ else ():
-            cls.__doc__ = inspect.cleandoc(cls.__doc__ or "").replace(f"{{{name}}}", inspect.cleandoc(text))
+            cls.__doc__ = inspect.cleandoc(cls.__doc__ or "").replace(
+                f"{{{name}}}", inspect.cleandoc(text)
+            )
 
     def _set_parameters(self, arguments: Mapping[str, Any]) -> None:
         """Stores a constructor's ``locals()``."""
@@ -48,6 +50,12 @@ class Estimator(BaseEstimator):
         tags: Tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def to_sklearn(self) -> BaseEstimator:
+        """Return the equivalent fitted scikit-learn estimator, for tools such as skl2onnx."""
+        from ._export import to_sklearn
+
+        return to_sklearn(self)
 
     def _threads(self) -> int | None:
         if self.n_jobs is None or self.n_jobs > 0:

@@ -33,7 +33,9 @@ def _converted(X: Data, owner: object) -> Data:
     if np.ma.is_masked(X):
         raise ValueError("X has masked values; impute or drop them")
     try:
-        return check_array(X, dtype=_FLOATS, ensure_all_finite=False, estimator=owner, input_name="X")
+        return check_array(
+            X, dtype=_FLOATS, ensure_all_finite=False, estimator=owner, input_name="X"
+        )
     except (TypeError, ValueError) as error:
         place = _first_non_number(X)
         if place is None:

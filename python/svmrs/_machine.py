@@ -139,7 +139,9 @@ class KernelMachine(Estimator):
         if isinstance(kernel, Kernel):
             return kernel._resolve(self.gamma)
         coef0 = 0.0 if kernel == "linear" else self.coef0
-        return None if kernel == "precomputed" else KernelSpec(kernel, self.gamma, self.degree, coef0)
+        return (
+            None if kernel == "precomputed" else KernelSpec(kernel, self.gamma, self.degree, coef0)
+        )
 
     def _samples(self, X: Data, *, reset: bool) -> Samples:
         samples = Samples(X)

@@ -16,7 +16,8 @@ impl Sigmoid {
     /// pulled toward ½ by one pseudo-sample a side, so separable data has a finite optimum.
     pub(crate) fn fit(decisions: &[f64], labels: &[f64], weights: &[f64]) -> Self {
         let rows = || decisions.iter().zip(labels).zip(weights).map(|((&x, &y), &w)| (x, y, w));
-        let weight_of = |sign: f64| rows().filter(|row| row.1 == sign).map(|row| row.2).sum::<f64>();
+        let weight_of =
+            |sign: f64| rows().filter(|row| row.1 == sign).map(|row| row.2).sum::<f64>();
         let (positive, negative) = (weight_of(1.0), weight_of(-1.0));
         let total = positive + negative;
         let targets = [1.0 / (negative + 2.0), (positive + 1.0) / (positive + 2.0)];
@@ -64,7 +65,8 @@ fn newton(points: &[(f64, f64, f64)], [slope, offset]: [f64; 2]) -> (f64, [f64; 
         loss += weight * (logit.max(0.0) + decay.ln_1p() - target * logit);
         let (residual, curvature) = (weight * (target - p), weight * p * (1.0 - p));
         gradient = [gradient[0] + residual * x, gradient[1] + residual];
-        hessian = [hessian[0] + curvature * x * x, hessian[1] + curvature * x, hessian[2] + curvature];
+        hessian =
+            [hessian[0] + curvature * x * x, hessian[1] + curvature * x, hessian[2] + curvature];
     }
     let ([a, b, c], [g, h]) = (hessian, gradient);
     (loss, [c * g - b * h, a * h - b * g].map(|value| value / (a * c - b * b)))

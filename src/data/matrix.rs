@@ -86,7 +86,8 @@ impl<'a> Matrix<'a> {
         starts: Vec<usize>,
         shape: [usize; 2],
     ) -> Result<Self> {
-        let matrix = Self::new(values.into(), shape, Layout::Sparse { columns: columns.into(), starts })?;
+        let matrix =
+            Self::new(values.into(), shape, Layout::Sparse { columns: columns.into(), starts })?;
         Ok(if matrix.is_canonical() { matrix } else { matrix.canonical() })
     }
 
@@ -98,7 +99,8 @@ impl<'a> Matrix<'a> {
 
     pub(crate) fn is_canonical(&self) -> bool {
         self.sparsity().is_none_or(|(columns, starts)| {
-            let ascends = |row: &[u32]| row.windows(2).fold(true, |ok, pair| ok & (pair[0] < pair[1]));
+            let ascends =
+                |row: &[u32]| row.windows(2).fold(true, |ok, pair| ok & (pair[0] < pair[1]));
             starts.windows(2).all(|span| ascends(&columns[span[0]..span[1]]))
         })
     }
@@ -228,7 +230,9 @@ impl<'a> Matrix<'a> {
         };
         let place = format!("at row {row}, column {column}");
         Err(match value {
-            _ if value.is_nan() => invalid!("X contains NaN {place}; impute or drop missing values"),
+            _ if value.is_nan() => {
+                invalid!("X contains NaN {place}; impute or drop missing values")
+            }
             _ if value.is_infinite() => invalid!("X contains infinity ({value}) {place}"),
             _ => invalid!("X contains {value:e} {place}, which overflows a kernel; scale the data"),
         })

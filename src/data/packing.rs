@@ -8,7 +8,9 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::Matrix;
-use crate::simd::{Buffer, MAX_LANES, Real, Simd, SimdBase, SimdFloat, Vector, dot, load, splat, store, vectorized};
+use crate::simd::{
+    Buffer, MAX_LANES, Real, Simd, SimdBase, SimdFloat, Vector, dot, load, splat, store, vectorized,
+};
 
 /// The samples in a panel.
 pub(crate) const PANEL: usize = 64;
@@ -224,7 +226,14 @@ impl<T: Real> Panel<T> {
         match frame {
             Frame::Dense { origin } => {
                 let table = self.table.reset(self.width * origin.len());
-                interleave(matrix, rows, origin, lanes, (table, &mut self.norms), &mut self.centred);
+                interleave(
+                    matrix,
+                    rows,
+                    origin,
+                    lanes,
+                    (table, &mut self.norms),
+                    &mut self.centred,
+                );
             }
             Frame::Sparse { .. } => {
                 self.sparse.pack(matrix, rows);

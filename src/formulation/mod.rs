@@ -17,8 +17,8 @@ mod reading;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use program::Problem;
-pub use reading::Proof;
 pub(crate) use reading::Fitted;
+pub use reading::Proof;
 
 use crate::error::{Result, ensure};
 

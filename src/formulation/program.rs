@@ -131,7 +131,8 @@ fn fill(variables: &mut [Variable], order: impl Iterator<Item = usize>, amount: 
         // What rounding leaves over or short must not make a variable look free.
         let crumb = 1e-13 * amount;
         if *left > crumb {
-            variable.value = if bound.abs() <= *left + crumb { bound } else { left.copysign(bound) };
+            variable.value =
+                if bound.abs() <= *left + crumb { bound } else { left.copysign(bound) };
             *left -= variable.value.abs();
         }
     }

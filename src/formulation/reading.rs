@@ -75,7 +75,34 @@ impl Problem {
         settings: &Settings,
         control: &'a Control<'a>,
     ) -> Result<Fitted> {
-        self.read(smo::solve(source, self.program(source)?, settings, control)?)
+        let mut spent = 0;
+        // A ν-SVR that needs less than its allowance has a tube of no width, and its two layers
+        // hold the rest between them. Where their difference would lose digits that matter, the
+        // same model is sought as an ε-SVR first.
+        if let Formulation::NuSvr { c, nu } = self.formulation
+            && self.layers_cancel(c, source, settings.tol)
+        {
+            let tubeless =
+                Self { formulation: Formulation::Svr { c, epsilon: 0.0 }, ..self.clone() };
+            let fitted = tubeless.solve(source, settings, control)?;
+            let used: f64 = fitted.terms.iter().map(|term| term.1.abs()).sum();
+            if used <= c * nu * self.weights.iter().sum::<f64>() {
+                return Ok(fitted);
+            }
+            spent = fitted.proof.iterations;
+        }
+        let settings =
+            Settings { max_iter: settings.max_iter.map(|limit| limit - spent), ..*settings };
+        let mut solution = smo::solve(source, self.program(source)?, &settings, control)?;
+        solution.iterations += spent;
+        self.read(solution)
+    }
+
+    /// Whether one rounding of a variable at its bound could move an output by 1e-5 of `tol`.
+    fn layers_cancel(&self, c: f64, source: &Source, tol: f64) -> bool {
+        let size = |(&sample, w): (&u32, &f64)| c * w * source.rounding[sample as usize].powi(2);
+        let largest = self.samples.iter().zip(&self.weights).map(size).fold(0.0, f64::max);
+        f64::EPSILON * largest > 1e-5 * tol * self.target_moments().1.min(1.0)
     }
 
     /// The largest ν of a ν-SVC: each class must supply half of νW.
@@ -110,7 +137,8 @@ impl Problem {
                 (intercept, 1.0)
             }
         };
-        let scaled = |&(position, value): &(u32, f64)| (self.samples[position as usize], scale * value);
+        let scaled =
+            |&(position, value): &(u32, f64)| (self.samples[position as usize], scale * value);
         Ok(Fitted {
             terms: solution.coefficients.iter().map(scaled).collect(),
             intercept: scale * intercept,

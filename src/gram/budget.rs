@@ -40,7 +40,8 @@ impl Budget {
 fn default_limit() -> usize {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
-    let in_cgroup = system.cgroup_limits().map_or(u64::MAX, |c| c.total_memory.saturating_sub(c.rss));
+    let in_cgroup =
+        system.cgroup_limits().map_or(u64::MAX, |c| c.total_memory.saturating_sub(c.rss));
     (system.available_memory().min(in_cgroup) / 4).min(LARGEST_DEFAULT) as usize
 }
 

@@ -85,7 +85,12 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
     }
 
     /// Finds the samples' rows over a segment, after computing those that there is room for.
-    fn fetch(&self, segment: usize, samples: &[u32], needed: usize) -> Result<Vec<Option<HeldRow<T>>>> {
+    fn fetch(
+        &self,
+        segment: usize,
+        samples: &[u32],
+        needed: usize,
+    ) -> Result<Vec<Option<HeldRow<T>>>> {
         let held = self.find(segment, samples);
         let mut missing = missing(samples, &held);
         let columns = self.segments[segment]..self.segments[segment + 1];
@@ -127,29 +132,33 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
             return self.blocks.fill(rows, columns, out);
         }
         let held = self.held_against(columns, rows);
-        let (known, unknown): (Vec<usize>, Vec<usize>) = (0..columns.len()).partition(|&j| held.covers(j));
+        let (known, unknown): (Vec<usize>, Vec<usize>) =
+            (0..columns.len()).partition(|&j| held.covers(j));
         if 8 * known.len() < columns.len() {
             return self.blocks.fill(rows, columns, out);
         }
         if !unknown.is_empty() {
             self.blocks.fill(rows, &Vec::from_iter(unknown.iter().map(|&j| columns[j])), out)?;
         }
-        parallel::map((0..).step_by(TRANSPOSED_ROWS).zip(out.chunks_mut(TRANSPOSED_ROWS)), |(first, out)| {
-            for row in out.iter_mut() {
-                // The computed values lie at the front; backwards, none is overwritten unread.
-                unknown.iter().enumerate().rev().for_each(|(k, &j)| row[j] = row[k]);
-            }
-            let mut square = [[T::default(); TRANSPOSED_ROWS]; TRANSPOSED_ROWS];
-            for known in known.chunks(TRANSPOSED_ROWS) {
-                for (&j, column) in known.iter().zip(&mut square) {
-                    held.read(j, first..first + out.len(), column);
+        parallel::map(
+            (0..).step_by(TRANSPOSED_ROWS).zip(out.chunks_mut(TRANSPOSED_ROWS)),
+            |(first, out)| {
+                for row in out.iter_mut() {
+                    // The computed values lie at the front; backwards, none is overwritten unread.
+                    unknown.iter().enumerate().rev().for_each(|(k, &j)| row[j] = row[k]);
                 }
-                for (i, row) in out.iter_mut().enumerate() {
-                    known.iter().zip(&square).for_each(|(&j, column)| row[j] = column[i]);
+                let mut square = [[T::default(); TRANSPOSED_ROWS]; TRANSPOSED_ROWS];
+                for known in known.chunks(TRANSPOSED_ROWS) {
+                    for (&j, column) in known.iter().zip(&mut square) {
+                        held.read(j, first..first + out.len(), column);
+                    }
+                    for (i, row) in out.iter_mut().enumerate() {
+                        known.iter().zip(&square).for_each(|(&j, column)| row[j] = column[i]);
+                    }
                 }
-            }
-            self.control.check()
-        })?;
+                self.control.check()
+            },
+        )?;
         Ok(())
     }
 
@@ -164,7 +173,8 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
         let scale = Weights::<T>::scale_of(coefficients.iter().copied());
         let held = self.fetch(segment, &samples, columns.len())?;
         let complete = held.iter().all(Option::is_some);
-        let (height, width) = if complete { (terms.len(), columns.len()) } else { (PASS_ROWS, PASS_COLUMNS) };
+        let (height, width) =
+            if complete { (terms.len(), columns.len()) } else { (PASS_ROWS, PASS_COLUMNS) };
         let mut fresh = Buffer::default();
         for (first, held) in (0..).step_by(height).zip(held.chunks(height)) {
             let missing = missing(&samples[first..], held);
@@ -181,7 +191,8 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
                 });
                 let scaled = coefficients[first..].iter().map(|&c| T::of(c / scale));
                 let rows: Vec<_> = scaled.zip(operands).collect();
-                let offsets: Vec<u32> = columns.iter().map(|c| c - self.segments[segment]).collect();
+                let offsets: Vec<u32> =
+                    columns.iter().map(|c| c - self.segments[segment]).collect();
                 self.add_rows(&rows, scale, &offsets, sums)?;
             }
         }
@@ -202,7 +213,8 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
         parallel::map(tasks, |(start, (offsets, sums))| {
             let span = offsets[0] as usize..offsets[offsets.len() - 1] as usize + 1;
             // Summing a whole span and picking from the result beats picking from every row.
-            let by_span = span.len() == offsets.len() || (all_held && span.len() < 4 * offsets.len());
+            let by_span =
+                span.len() == offsets.len() || (all_held && span.len() < 4 * offsets.len());
             let mut partial = Buffer::<T>::zeros(if by_span { span.len() } else { offsets.len() });
             let mut picked = Buffer::<T>::zeros(offsets.len());
             for rows in rows.chunks(TILE_ROWS) {

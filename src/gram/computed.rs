@@ -61,7 +61,14 @@ impl<T: Real> Gram<T> for Computed<'_> {
                 let columns = rows_of(self.rows, columns);
                 for (columns, sums) in columns.chunks(PANEL).zip(sums.chunks_mut(PANEL)) {
                     let terms = (&sources, &weights);
-                    evaluator.weighted_sums(terms, matrix, columns, &mut found, &mut scratch, control)?;
+                    evaluator.weighted_sums(
+                        terms,
+                        matrix,
+                        columns,
+                        &mut found,
+                        &mut scratch,
+                        control,
+                    )?;
                     sums.iter_mut().zip(found[0]).for_each(|(sum, found)| *sum += found);
                 }
                 Ok(())

@@ -168,7 +168,9 @@ impl<'a> Source<'a> {
     ) -> Result<()> {
         match &self.single {
             _ if terms.is_empty() || columns.is_empty() => return Ok(()),
-            Some(single) if precision == Precision::Single => single.accumulate(terms, columns, sums),
+            Some(single) if precision == Precision::Single => {
+                single.accumulate(terms, columns, sums)
+            }
             _ => self.double.accumulate(terms, columns, sums),
         }?;
         ensure!(sums.iter().all(|sum| sum.is_finite()), "{}", Kernel::OVERFLOW);

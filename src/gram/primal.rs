@@ -20,7 +20,8 @@ impl Gram<f64> for Primal<'_> {
     fn accumulate(&self, terms: &[(u32, f64)], columns: &[u32], sums: &mut [f64]) -> Result<()> {
         let Computed { evaluator, matrix, rows, control } = &self.computed;
         let origin = evaluator.frame.origin();
-        let by_row = terms.iter().map(|&(sample, coefficient)| (rows[sample as usize], coefficient));
+        let by_row =
+            terms.iter().map(|&(sample, coefficient)| (rows[sample as usize], coefficient));
         let weights = combine_rows(matrix, by_row, origin);
         let offset = self.constant * terms.iter().map(|term| term.1).sum::<f64>();
         let len = parallel::task_len(8 * matrix.row_len() + 32);

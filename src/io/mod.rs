@@ -11,6 +11,8 @@ impl Model {
 
     /// The model that [`Self::to_bytes`] wrote.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Ok(Self::new(postcard::from_bytes(bytes).map_err(|cause| invalid!("damaged model: {cause}"))?))
+        Ok(Self::new(
+            postcard::from_bytes(bytes).map_err(|cause| invalid!("damaged model: {cause}"))?,
+        ))
     }
 }

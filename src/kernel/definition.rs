@@ -190,7 +190,9 @@ impl Kernel {
             Family::Rbf if by_norms => sum * (1.0 + 2.0 * gamma * square),
             Family::Rbf => sum + (gamma * square).sqrt(),
             Family::Laplace { .. } => sum + gamma * (terms * square).sqrt(),
-            Family::Bessel { degree, .. } => f64::from(degree) * (8.0 * sum + gamma * square.sqrt()),
+            Family::Bessel { degree, .. } => {
+                f64::from(degree) * (8.0 * sum + gamma * square.sqrt())
+            }
             Family::Anova { degree } => {
                 f64::from(degree) * features.powf(degree.into()) * (sum + (gamma * square).sqrt())
             }

@@ -49,8 +49,9 @@ impl Evaluator {
         let mut reduction = kernel.reduction();
         let linear = matches!(kernel.family, Family::Linear { .. });
         let frame = Frame::survey(matrix, rows, reduction.is_distance() || (linear && may_centre));
-        let squares =
-            parallel::tabulate(rows.len(), frame.terms(), |k| reduction.square(&frame, matrix, rows[k]));
+        let squares = parallel::tabulate(rows.len(), frame.terms(), |k| {
+            reduction.square(&frame, matrix, rows[k])
+        });
         let largest = squares.iter().copied().fold(0.0, f64::max);
         if kernel.family == Family::Rbf && kernel.gamma * largest < FAR_FROM_ORIGIN {
             reduction = Reduction::SquaredDistanceByNorms;
@@ -60,7 +61,8 @@ impl Evaluator {
             _ => Bessel::default(),
         };
         let features = matrix.columns();
-        let mut evaluator = Self { kernel, frame, features, reduction, bessel, suits_single: false };
+        let mut evaluator =
+            Self { kernel, frame, features, reduction, bessel, suits_single: false };
         let worst = evaluator.rounding_at(largest).powi(2);
         let bounded = reduction.is_distance() && !matches!(kernel.family, Family::Anova { .. });
         evaluator.suits_single = !linear
@@ -123,14 +125,23 @@ impl Evaluator {
         parallel::map(tasks, |(columns, mut out)| {
             let mut scratch = Scratch::default();
             for (start, columns) in (0..).step_by(PANEL).zip(columns.chunks(PANEL)) {
-                self.tiles(sources, matrix, columns, &mut scratch, control, |index, tile, width| {
-                    for (row, values) in out[index * TILE_ROWS..].iter_mut().zip(tile.chunks(width)) {
-                        match (row[start..].first_chunk_mut::<PANEL>(), values.first_chunk()) {
-                            (Some(out), Some(values)) => *out = *values,
-                            _ => row[start..].copy_from_slice(&values[..columns.len()]),
+                self.tiles(
+                    sources,
+                    matrix,
+                    columns,
+                    &mut scratch,
+                    control,
+                    |index, tile, width| {
+                        for (row, values) in
+                            out[index * TILE_ROWS..].iter_mut().zip(tile.chunks(width))
+                        {
+                            match (row[start..].first_chunk_mut::<PANEL>(), values.first_chunk()) {
+                                (Some(out), Some(values)) => *out = *values,
+                                _ => row[start..].copy_from_slice(&values[..columns.len()]),
+                            }
                         }
-                    }
-                })?;
+                    },
+                )?;
             }
             Ok(())
         })?;
@@ -213,6 +224,5 @@ impl Kernel {
         Ok(values)
     }
 
-    pub(crate) const OVERFLOW: &str =
-        "the kernel overflows float64 on this data; scale the columns of X, or lower gamma or degree";
+    pub(crate) const OVERFLOW: &str = "the kernel overflows float64 on this data; scale the columns of X, or lower gamma or degree";
 }

@@ -39,7 +39,13 @@ impl<T: Real> Weights<T> {
     /// Adds tile number `index`, of `width` lanes, to `sums[output][lane]`.
     ///
     /// Only one tile's terms are summed in `T`; the totals are `f64`.
-    pub(super) fn add_tile(&self, index: usize, tile: &[T], width: usize, sums: &mut [[f64; PANEL]]) {
+    pub(super) fn add_tile(
+        &self,
+        index: usize,
+        tile: &[T],
+        width: usize,
+        sums: &mut [[f64; PANEL]],
+    ) {
         vectorized!(simd => for (output, run) in &self.runs[index] {
             self.add_run(simd, &self.terms[run.clone()], tile, width, &mut sums[*output]);
         })

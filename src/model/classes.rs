@@ -95,7 +95,8 @@ impl Classes {
         (decisions, lane): (&[Lanes], usize),
         out: &mut [f64],
     ) {
-        let positive = |k: usize| machines[k].sigmoid.unwrap_or_default().probability(decisions[k][lane]);
+        let positive =
+            |k: usize| machines[k].sigmoid.unwrap_or_default().probability(decisions[k][lane]);
         let len = self.len();
         if len == 2 {
             return out.copy_from_slice(&[1.0 - positive(0), positive(0)]);

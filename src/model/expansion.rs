@@ -41,7 +41,11 @@ impl Expansion {
         let all = Vec::from_iter(0..vectors.rows() as u32);
         let (mut distinct, mut numbers) = (Vec::new(), Vec::new());
         for (vector, first) in (0..).zip(first_copies(vectors, &all, |_| 0)) {
-            numbers.push(if first == vector { distinct.len() as u32 } else { numbers[first as usize] });
+            numbers.push(if first == vector {
+                distinct.len() as u32
+            } else {
+                numbers[first as usize]
+            });
             distinct.extend((first == vector).then_some(vector));
         }
         let merged = |terms: &[(u32, f64)]| -> Vec<(u32, f64)> {
@@ -55,14 +59,23 @@ impl Expansion {
         let square = |&(k, coefficient): &(u32, f64)| (coefficient * rounding[k as usize]).powi(2);
         let spreads = sums.iter().map(|sum| sum.iter().map(square).sum::<f64>().sqrt()).collect();
         let (single, double) = Default::default();
-        Self::Kernel(Box::new(KernelExpansion { evaluator, vectors: distinct, sums, spreads, single, double }))
+        Self::Kernel(Box::new(KernelExpansion {
+            evaluator,
+            vectors: distinct,
+            sums,
+            spreads,
+            single,
+            double,
+        }))
     }
 
     /// About how many arithmetic operations one query takes.
     pub(super) fn cost(&self, queries: &Matrix) -> usize {
         match self {
             Self::Linear(planes) => 8 * planes.len() * (queries.row_len() + 8),
-            Self::Kernel(kernel) => kernel.vectors.len() * kernel.evaluator.cost() + 16 * kernel.sums.len(),
+            Self::Kernel(kernel) => {
+                kernel.vectors.len() * kernel.evaluator.cost() + 16 * kernel.sums.len()
+            }
         }
     }
 

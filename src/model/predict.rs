@@ -75,11 +75,15 @@ impl Model {
         let cost = expansion.map_or_else(|| 16 * terms(), |(expansion, _)| expansion.cost(matrix));
         let job = Job { model: self, queries, matrix, expansion, output, width, cost, control };
         let threads_help = rows.len() > PANEL;
-        parallel::run(control, if threads_help { (rows.len() * cost) as f64 } else { 0.0 }, || {
-            matrix.check_finite()?;
-            basis.map_or(Ok(()), |(kernel, _)| kernel.check_domain(matrix))?;
-            job.run(&rows, &mut out)
-        })?;
+        parallel::run(
+            control,
+            if threads_help { (rows.len() * cost) as f64 } else { 0.0 },
+            || {
+                matrix.check_finite()?;
+                basis.map_or(Ok(()), |(kernel, _)| kernel.check_domain(matrix))?;
+                job.run(&rows, &mut out)
+            },
+        )?;
         Ok(out)
     }
 
@@ -114,11 +118,19 @@ impl Job<'_> {
         }
         self.for_each_panel(rows, out, |rows, sums, scratch, out| {
             let terms = kernel.packed(&kernel.single, vectors);
-            kernel.evaluator.weighted_sums(terms, self.matrix, rows, sums, scratch, self.control)?;
+            kernel.evaluator.weighted_sums(
+                terms,
+                self.matrix,
+                rows,
+                sums,
+                scratch,
+                self.control,
+            )?;
             self.screen(kernel, rows, sums, out);
             Ok(())
         })?;
-        let close: Vec<u32> = rows.iter().copied().filter(|&row| out[row as usize].is_nan()).collect();
+        let close: Vec<u32> =
+            rows.iter().copied().filter(|&row| out[row as usize].is_nan()).collect();
         let mut labels = vec![0.0; close.len()];
         self.exactly(&close, &mut labels)?;
         close.iter().zip(labels).for_each(|(&row, label)| out[row as usize] = label);
@@ -148,12 +160,19 @@ impl Job<'_> {
         self.for_each_panel(rows, out, |rows, sums, scratch, out| {
             match self.expansion {
                 Some((expansion, vectors)) => {
-                    expansion.evaluate(vectors, (self.matrix, rows), sums, scratch, self.control)?;
+                    expansion.evaluate(
+                        vectors,
+                        (self.matrix, rows),
+                        sums,
+                        scratch,
+                        self.control,
+                    )?;
                 }
                 None => self.sum_kernel_values(rows, sums),
             }
             self.add_intercepts(sums);
-            let finite = |values: &Lanes| values[..rows.len()].iter().all(|value| value.is_finite());
+            let finite =
+                |values: &Lanes| values[..rows.len()].iter().all(|value| value.is_finite());
             ensure!(sums.iter().all(finite), "{}", Kernel::OVERFLOW);
             self.read(sums, out)
         })
@@ -184,7 +203,9 @@ impl Job<'_> {
         let parts = &self.model.parts;
         let scores = match (&parts.classes, self.output) {
             (None, _) | (_, Output::Decisions | Output::Probabilities) => Vec::new(),
-            (Some(classes), output) => classes.scores(decisions, output != Output::Labels, |_, _| 0.0),
+            (Some(classes), output) => {
+                classes.scores(decisions, output != Output::Labels, |_, _| 0.0)
+            }
         };
         for (lane, out) in out.chunks_mut(self.width).enumerate() {
             let mut copy = |table: &[Lanes]| {

@@ -44,9 +44,11 @@ impl Indices<'_> {
     fn columns(&self) -> PyResult<Cow<'_, [u32]>> {
         Ok(match self {
             Self::Narrow(array) => bytemuck::cast_slice(array.as_slice()?).into(),
-            Self::Wide(array) => {
-                array.as_slice()?.iter().map(|&index| index.try_into().unwrap_or(u32::MAX)).collect()
-            }
+            Self::Wide(array) => array
+                .as_slice()?
+                .iter()
+                .map(|&index| index.try_into().unwrap_or(u32::MAX))
+                .collect(),
         })
     }
 

@@ -51,7 +51,12 @@ impl FormulationSpec {
 
 /// Python's `(labels, class weights, one-vs-rest, calibration seed)`.
 #[derive(FromPyObject)]
-pub(super) struct LabelSpec<'py>(PyReadonlyArray1<'py, u32>, PyReadonlyArray1<'py, f64>, bool, Option<u64>);
+pub(super) struct LabelSpec<'py>(
+    PyReadonlyArray1<'py, u32>,
+    PyReadonlyArray1<'py, f64>,
+    bool,
+    Option<u64>,
+);
 
 /// Python's `(tol, max_iter, shrinking, cache bytes)`.
 #[derive(FromPyObject)]
@@ -72,7 +77,10 @@ pub(super) struct TaskSpec<'py> {
 }
 
 impl TaskSpec<'_> {
-    pub(super) fn with_task<T>(&self, work: impl FnOnce(Task, Options) -> PyResult<T>) -> PyResult<T> {
+    pub(super) fn with_task<T>(
+        &self,
+        work: impl FnOnce(Task, Options) -> PyResult<T>,
+    ) -> PyResult<T> {
         let matrix = self.table.as_ref().map(Table::matrix).transpose()?;
         let call;
         let samples = match (&matrix, &self.kernel, &self.function) {
@@ -88,12 +96,14 @@ impl TaskSpec<'_> {
             _ => return Err(invalid!("a task needs samples").into()),
         };
         let targets = match (&self.labels, &self.values) {
-            (Some(LabelSpec(labels, class_weights, rest, calibration)), _) => Targets::Classes(Labels {
-                labels: labels.as_slice()?,
-                class_weights: class_weights.as_slice()?,
-                multiclass: if *rest { Multiclass::OneVsRest } else { Multiclass::OneVsOne },
-                calibration: *calibration,
-            }),
+            (Some(LabelSpec(labels, class_weights, rest, calibration)), _) => {
+                Targets::Classes(Labels {
+                    labels: labels.as_slice()?,
+                    class_weights: class_weights.as_slice()?,
+                    multiclass: if *rest { Multiclass::OneVsRest } else { Multiclass::OneVsOne },
+                    calibration: *calibration,
+                })
+            }
             (None, Some(values)) => Targets::Values(values.as_slice()?),
             (None, None) => Targets::None,
         };
@@ -114,7 +124,8 @@ fn call_kernel(function: &Py<PyAny>, rows: &[u32], columns: &[u32]) -> PyResult<
 
 #[pyfunction]
 pub(super) fn fit(py: Python, task: TaskSpec, run: Run) -> PyResult<PyModel> {
-    task.with_task(|task, options| run.detached(py, |control| task.fit(&options, control))).map(PyModel)
+    task.with_task(|task, options| run.detached(py, |control| task.fit(&options, control)))
+        .map(PyModel)
 }
 
 #[pyfunction]

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod fit;
+mod io;
 mod model;
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
@@ -61,6 +62,11 @@ mod _core {
     use super::fit::{fit, gram};
     #[pymodule_export]
     use super::model::PyModel;
+
+    #[pymodule_init]
+    fn init(module: &Bound<PyModule>) -> PyResult<()> {
+        super::io::register(module)
+    }
 
     #[pyfunction]
     fn simd_level() -> &'static str {

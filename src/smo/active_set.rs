@@ -99,7 +99,8 @@ impl<'a> ActiveSet<'a> {
         self.factor.forward(&mut residuals);
         self.factor.backward(&mut residuals);
         self.advance(&residuals, None);
-        self.basis_state = if self.drop_bounded() { BasisState::Unsolved } else { BasisState::Solved };
+        self.basis_state =
+            if self.drop_bounded() { BasisState::Unsolved } else { BasisState::Solved };
     }
 
     /// Moves `k` while the basis stays optimal; false if that is no descent.
@@ -199,12 +200,16 @@ impl<'a> ActiveSet<'a> {
         self.work += (moves.len() * (response.len() + moves.len()) + 32 * response.len()) as f64;
         let curvature: f64 = moves.iter().map(|&(k, rate)| rate * response[k]).sum();
         let room = moves.iter().map(|&(k, rate)| self.members[k].variable.room(rate) / rate.abs());
-        let step = room.fold(if curvature > 0.0 { slope / curvature } else { f64::INFINITY }, f64::min);
+        let step =
+            room.fold(if curvature > 0.0 { slope / curvature } else { f64::INFINITY }, f64::min);
         if !(slope > 0.0 && step > 0.0 && step.is_finite()) {
             return false;
         }
         moves.iter().for_each(|&(k, rate)| self.members[k].variable.shift(step * rate));
-        self.members.iter_mut().zip(response).for_each(|(member, rate)| member.score -= step * rate);
+        self.members
+            .iter_mut()
+            .zip(response)
+            .for_each(|(member, rate)| member.score -= step * rate);
         true
     }
 
@@ -230,7 +235,8 @@ impl<'a> ActiveSet<'a> {
         self.waiting.append(&mut self.basis);
         self.waiting.extend(self.anchors.iter().flatten());
         self.factor = Cholesky::default();
-        let depth = |k: usize| self.members[k].variable.room(1.0).min(self.members[k].variable.room(-1.0));
+        let depth =
+            |k: usize| self.members[k].variable.room(1.0).min(self.members[k].variable.room(-1.0));
         self.waiting.sort_by(|&a, &b| depth(a).total_cmp(&depth(b)));
         for group in 0..2 {
             let found = self.waiting.iter().rposition(|&k| self.members[k].variable.group == group);

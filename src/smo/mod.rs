@@ -19,6 +19,6 @@ mod subproblem;
 mod watch;
 mod working_set;
 
-pub(crate) use outer::{Settings, Solution, solve};
 pub use outer::Status;
+pub(crate) use outer::{Settings, Solution, solve};
 pub(crate) use program::{Levels, Program, Unit, Variable};

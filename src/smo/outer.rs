@@ -22,6 +22,8 @@ const AIM: f64 = 0.9;
 const REVIEW: f64 = 0.1;
 /// Audits in `f64` that may fail to halve the violation before the solver gives up.
 const FAILED_AUDITS: usize = 4;
+/// Reviews that may find no progress before shrinking stops.
+const FAILED_REVIEWS: usize = 8;
 
 /// Why a solver stopped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -85,6 +87,7 @@ pub(crate) fn solve<'a>(
         value_cost: source.cost.unwrap_or(8) as f64,
         reviewed_violation: None,
         work_since_review: 0.0,
+        failed_reviews: 0,
         audited_violation: None,
         failed_audits: 0,
     };
@@ -115,6 +118,7 @@ struct Solver<'a> {
     /// The violation when samples last joined the active set, and the operations since then.
     reviewed_violation: Option<f64>,
     work_since_review: f64,
+    failed_reviews: usize,
     /// The lowest violation that an audit has found.
     audited_violation: Option<f64>,
     failed_audits: usize,
@@ -133,7 +137,6 @@ impl Solver<'_> {
             self.reviewed_violation.get_or_insert(violation);
             let noise = self.shard.noise(&members);
             let aim = self.aim(&levels, noise);
-            if std::env::var("TR").is_ok() { eprintln!("{:?} r{} it {} active {} q {} kept {} viol {:.3e} aim {:.2e} {:?}", std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH).unwrap().as_micros() % 100000000, self.working_set.rounds, self.inner.iterations, self.shard.active_variables(), members.len(), self.working_set.kept_len(), violation, aim, self.shard.precision); }
             let unpolished = self.small && !started && violation > 0.0;
             let settled = (violation <= aim && !unpolished) || self.is_stuck();
             if !self.shard.is_whole() && (settled || self.review_is_due(violation)) {
@@ -197,7 +200,8 @@ impl Solver<'_> {
     }
 
     fn shrink(&mut self, distance: f64) {
-        if let Some(thresholds) = self.working_set.thresholds().filter(|_| self.settings.shrinking) {
+        if let Some(thresholds) = self.working_set.thresholds().filter(|_| self.settings.shrinking)
+        {
             self.shard.shrink(thresholds, distance);
         }
     }
@@ -216,11 +220,15 @@ impl Solver<'_> {
         let staged = self.shard.is_staged();
         self.shard.widen()?;
         let violation = self.shard.levels().violation();
-        (self.reviewed_violation, self.work_since_review) = (Some(violation), 0.0);
+        let idle = std::mem::take(&mut self.work_since_review) == 0.0;
+        // Samples that keep coming back no better mean that shrinking goes in circles.
+        let earlier = self.reviewed_violation.replace(violation).unwrap_or(f64::INFINITY);
+        self.failed_reviews += usize::from(!staged && violation > 0.9 * earlier);
+        self.settings.shrinking &= self.failed_reviews < FAILED_REVIEWS;
         if staged || !self.watch.has_stalled() {
             self.watch.reset();
         }
-        if violation > aim && !self.is_stuck() {
+        if violation > aim && !idle && !self.is_stuck() {
             self.shrink(violation * if staged { 0.05 } else { 0.3 });
         }
         Ok(())

@@ -129,7 +129,8 @@ impl<'a, T: Real> Pairwise<'a, T> {
     ) -> Option<usize> {
         let width = 2 * Vector::<T, S>::LEN;
         let rows = self.block.row(i).chunks_exact(width).zip(self.block.row(j).chunks_exact(width));
-        let own = self.scores.chunks_exact_mut(width).zip(self.rise_bars[group].chunks_exact(width));
+        let own =
+            self.scores.chunks_exact_mut(width).zip(self.rise_bars[group].chunks_exact(width));
         let (step, mut best) = (splat(simd, step), Best::<S, T>::new(simd));
         for ((row_i, row_j), (scores, bars)) in rows.zip(own) {
             for half in 0..2 {
@@ -146,10 +147,13 @@ impl<'a, T: Real> Pairwise<'a, T> {
     #[inline(always)]
     fn find_partner<S: Simd>(&self, simd: S, i: usize, group: usize, goal: f64) -> Option<usize> {
         let width = 2 * Vector::<T, S>::LEN;
-        let kernel = self.block.row(i).chunks_exact(width).zip(self.block.diagonal.chunks_exact(width));
+        let kernel =
+            self.block.row(i).chunks_exact(width).zip(self.block.diagonal.chunks_exact(width));
         let own = self.scores.chunks_exact(width).zip(self.fall_bars[group].chunks_exact(width));
-        let (top, own_diagonal) = (splat(simd, self.scores[i]), splat(simd, self.block.diagonal[i]));
-        let floor = top.constant(T::ROUNDOFF * (own_diagonal[0].wide().abs() + self.block.smallest));
+        let (top, own_diagonal) =
+            (splat(simd, self.scores[i]), splat(simd, self.block.diagonal[i]));
+        let floor =
+            top.constant(T::ROUNDOFF * (own_diagonal[0].wide().abs() + self.block.smallest));
         let (mut widest, mut best) = ([top.constant(0.0); 2], Best::<S, T>::new(simd));
         for ((row, diagonal), (scores, bars)) in kernel.zip(own) {
             for (half, widest) in widest.iter_mut().enumerate() {
@@ -191,7 +195,8 @@ impl<S: Simd, T: Real> Best<S, T> {
 
     #[inline(always)]
     fn offer(&mut self, half: usize, key: Vector<T, S>) {
-        let tagged: Vector<T, S> = (key.bitcast::<Bits<S, T>>() & self.key_mask | self.indices).bitcast();
+        let tagged: Vector<T, S> =
+            (key.bitcast::<Bits<S, T>>() & self.key_mask | self.indices).bitcast();
         self.keys[half] = tagged.max(self.keys[half]);
         self.indices += self.stride;
     }

@@ -51,7 +51,9 @@ pub(crate) enum Unit {
     /// Half the distance between the two groups' thresholds.
     Margin,
     /// The size of the threshold, but at least `floor` and at most 1.
-    Threshold { floor: f64 },
+    Threshold {
+        floor: f64,
+    },
 }
 
 impl Unit {
@@ -120,8 +122,10 @@ impl Levels {
     /// How far the variable's score is from setting a level.
     #[inline(always)]
     pub(super) fn clearance(&self, variable: &Variable, score: f64) -> f64 {
-        let below = if variable.can_rise() { self.rise[variable.group] - score } else { f64::INFINITY };
-        let above = if variable.can_fall() { score - self.fall[variable.group] } else { f64::INFINITY };
+        let below =
+            if variable.can_rise() { self.rise[variable.group] - score } else { f64::INFINITY };
+        let above =
+            if variable.can_fall() { score - self.fall[variable.group] } else { f64::INFINITY };
         below.min(above)
     }
 }

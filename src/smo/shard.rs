@@ -113,7 +113,11 @@ impl<'a> Shard<'a> {
         for (first, layer) in (0..).step_by(len).zip(self.variables.chunks(len)) {
             for &position in positions {
                 let variable = &layer[position as usize];
-                visit(first + position, variable, variable.target - self.outputs[position as usize]);
+                visit(
+                    first + position,
+                    variable,
+                    variable.target - self.outputs[position as usize],
+                );
             }
         }
     }
@@ -126,7 +130,10 @@ impl<'a> Shard<'a> {
 
     /// The levels, and the requested working set in the order of its samples. It is every active
     /// variable if those are no more.
-    pub(super) fn offer(&self, Request { kept, violators, near }: &Request) -> (Levels, Vec<Member>) {
+    pub(super) fn offer(
+        &self,
+        Request { kept, violators, near }: &Request,
+    ) -> (Levels, Vec<Member>) {
         let (mut levels, mut ids) = (Levels::EMPTY, Vec::new());
         let (near, thresholds) = near.unwrap_or((0, [f64::NAN; 2]));
         if self.active_variables() <= kept.len() + violators + near {
@@ -136,12 +143,17 @@ impl<'a> Shard<'a> {
             let mut is_kept = vec![false; self.variables.len()];
             kept.iter().for_each(|&id| is_kept[id as usize] = true);
             let mut nearest = Highest::new(near);
-            let mut lists = [(); 2].map(|_| (Highest::new(violators / 2), Highest::new(violators / 2)));
+            let mut lists =
+                [(); 2].map(|_| (Highest::new(violators / 2), Highest::new(violators / 2)));
             self.scan(&self.active, |id, variable, score| {
                 levels.include(variable, score);
                 let (rising, falling) = &mut lists[variable.group];
                 let nearness = -(score - thresholds[variable.group]).abs();
-                let keys = [(rising, variable.can_rise(), score), (falling, variable.can_fall(), -score), (&mut nearest, true, nearness)];
+                let keys = [
+                    (rising, variable.can_rise(), score),
+                    (falling, variable.can_fall(), -score),
+                    (&mut nearest, true, nearness),
+                ];
                 for (list, eligible, key) in keys {
                     if eligible & list.wants(key) && !is_kept[id as usize] {
                         list.push(key, id);
@@ -151,7 +163,9 @@ impl<'a> Shard<'a> {
             ids.extend(kept);
             ids.extend(nearest.above(f64::NEG_INFINITY));
             for (group, (rising, falling)) in lists.into_iter().enumerate() {
-                ids.extend(rising.above(levels.fall[group]).chain(falling.above(-levels.rise[group])));
+                ids.extend(
+                    rising.above(levels.fall[group]).chain(falling.above(-levels.rise[group])),
+                );
             }
         }
         ids.sort_unstable_by_key(|&id| (self.position(id), id));
@@ -255,7 +269,8 @@ impl<'a> Shard<'a> {
 
     /// Brings the next stage up to date and makes it active; after the last, every shrunk sample.
     pub(super) fn widen(&mut self) -> Result<()> {
-        let stage = self.pending.pop().map(|members| vec![Cohort { members, coefficients: vec![] }]);
+        let stage =
+            self.pending.pop().map(|members| vec![Cohort { members, coefficients: vec![] }]);
         for cohort in stage.unwrap_or_else(|| std::mem::take(&mut self.resting)) {
             self.update(&self.changes_since(&cohort.coefficients), &cohort.members)?;
             self.active.extend(cohort.members);
@@ -314,7 +329,8 @@ impl<'a> Shard<'a> {
             let leeway = |position: u32| clearances[position as usize] / self.rounding(position);
             let mut doubtful = self.active.clone();
             if audited.is_empty() && doubtful.len() > WITNESSES {
-                doubtful.select_nth_unstable_by(WITNESSES, |&a, &b| leeway(a).total_cmp(&leeway(b)));
+                doubtful
+                    .select_nth_unstable_by(WITNESSES, |&a, &b| leeway(a).total_cmp(&leeway(b)));
                 doubtful.truncate(WITNESSES);
                 doubtful.sort_unstable();
             } else if !audited.is_empty() {
@@ -343,7 +359,8 @@ impl<'a> Shard<'a> {
             self.source.once().accumulate(&terms, &columns, exact)?;
         }
         for (&position, &mut exact) in positions.iter().zip(exact) {
-            let found = (std::mem::replace(&mut self.outputs[position as usize], exact) - exact).abs();
+            let found =
+                (std::mem::replace(&mut self.outputs[position as usize], exact) - exact).abs();
             self.largest_error = self.largest_error.max(found / self.rounding(position));
         }
         Ok(())

@@ -32,7 +32,8 @@ impl<T: Real> Block<T> {
         let len = members.len();
         self.samples = members.iter().map(|member| member.sample).collect();
         self.stride = len.next_multiple_of(2 * MAX_LANES);
-        let mut rows: Vec<_> = self.values.reset(len * self.stride).chunks_mut(self.stride).collect();
+        let mut rows: Vec<_> =
+            self.values.reset(len * self.stride).chunks_mut(self.stride).collect();
         gram.block(&self.samples, &mut rows)?;
         let diagonal = self.diagonal.reset(self.stride);
         diagonal.fill(T::default());
@@ -40,7 +41,8 @@ impl<T: Real> Block<T> {
             diagonal[k] = row[k];
             row[len..].fill(T::default());
         }
-        let largest = diagonal.iter().fold(0.0f64, |largest, value| largest.max(value.wide().abs()));
+        let largest =
+            diagonal.iter().fold(0.0f64, |largest, value| largest.max(value.wide().abs()));
         self.smallest = 1e-6 * if largest > 0.0 { largest } else { 1.0 };
         Ok(self)
     }
@@ -82,7 +84,11 @@ pub(super) struct Subsolver<'a> {
 }
 
 impl<'a> Subsolver<'a> {
-    pub(super) fn new(source: &'a Source<'a>, limit: Option<u64>, control: &'a Control<'a>) -> Self {
+    pub(super) fn new(
+        source: &'a Source<'a>,
+        limit: Option<u64>,
+        control: &'a Control<'a>,
+    ) -> Self {
         Self {
             source,
             control,
@@ -100,15 +106,23 @@ impl<'a> Subsolver<'a> {
 
     /// Lowers the members' violation: by pairs on values of `precision`, then directly on `f64`
     /// values if the pairs stall or a polish is asked for. Returns the steps taken.
-    pub(super) fn solve(&mut self, members: &mut [Member], precision: Precision, goals: Goals) -> Result<u64> {
+    pub(super) fn solve(
+        &mut self,
+        members: &mut [Member],
+        precision: Precision,
+        goals: Goals,
+    ) -> Result<u64> {
         let start = self.iterations;
-        let (mut single, mut double) = (std::mem::take(&mut self.single), std::mem::take(&mut self.double));
+        let (mut single, mut double) =
+            (std::mem::take(&mut self.single), std::mem::take(&mut self.double));
         let finished = match &self.source.single {
             _ if self.direct_cost == Some(0.0) => false,
             Some(gram) if precision == Precision::Single => {
                 self.by_pairs(single.load(&**gram, members)?, members, goals.by_pairs)?
             }
-            _ => self.by_pairs(double.load(&*self.source.double, members)?, members, goals.by_pairs)?,
+            _ => {
+                self.by_pairs(double.load(&*self.source.double, members)?, members, goals.by_pairs)?
+            }
         };
         if !finished || goals.polish {
             self.directly(double.load(&*self.source.double, members)?, members, goals.direct)?;
@@ -118,7 +132,12 @@ impl<'a> Subsolver<'a> {
     }
 
     /// False once the steps have cost about as much as a direct solve would.
-    fn by_pairs<T: Real>(&mut self, block: &Block<T>, members: &mut [Member], goal: f64) -> Result<bool> {
+    fn by_pairs<T: Real>(
+        &mut self,
+        block: &Block<T>,
+        members: &mut [Member],
+        goal: f64,
+    ) -> Result<bool> {
         let (len, mut steps) = (members.len() as u64, 0);
         let mut solver = Pairwise::new(block, members);
         loop {
@@ -142,7 +161,7 @@ impl<'a> Subsolver<'a> {
     }
 
     fn directly(&mut self, block: &Block<f64>, members: &mut [Member], goal: f64) -> Result<()> {
-        let limit = self.limit.min(self.iterations + 50 * members.len() as u64 + 100);
+        let limit = self.limit.min(self.iterations + 10 * members.len() as u64 + 100);
         let (mut solver, mut largest_basis) = (ActiveSet::new(block, members), 0);
         while self.iterations < limit && !self.control.out_of_time() {
             self.control.check()?;

@@ -16,7 +16,13 @@ pub(super) struct Watch {
 
 impl Watch {
     pub(super) fn new() -> Self {
-        Self { mark: f64::INFINITY, idle_rounds: 0, recent_gain: 0.0, total_gain: 0.0, stalled: false }
+        Self {
+            mark: f64::INFINITY,
+            idle_rounds: 0,
+            recent_gain: 0.0,
+            total_gain: 0.0,
+            stalled: false,
+        }
     }
 
     /// Starts again after the scores have changed other than by a round.

@@ -38,7 +38,8 @@ impl WorkingSet {
     /// in place while the worst violators pull at it, which saves many rounds.
     pub(super) fn request(&self, active: usize) -> Request {
         let fresh = (active as f64).sqrt() * if self.cached { 6.0 } else { 2.5 };
-        let fresh = fresh.max(0.3 * self.kept.len() as f64).clamp(*FRESH.start(), *FRESH.end()) as usize;
+        let fresh =
+            fresh.max(0.3 * self.kept.len() as f64).clamp(*FRESH.start(), *FRESH.end()) as usize;
         Request {
             kept: self.kept.iter().map(|kept| kept.0).collect(),
             violators: fresh,

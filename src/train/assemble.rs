@@ -26,7 +26,8 @@ pub(super) fn model(
     let class_of = |row: u32| labels.map_or(0, |labels| labels[row as usize] as usize);
     let mut supports = vec![false; task.samples.len()];
     machines.iter().flat_map(|m| &m.terms).for_each(|term| supports[term.0 as usize] = true);
-    let mut support: Vec<u32> = (0..).zip(supports).filter_map(|(row, is)| is.then_some(row)).collect();
+    let mut support: Vec<u32> =
+        (0..).zip(supports).filter_map(|(row, is)| is.then_some(row)).collect();
     support.sort_by_key(|&row| class_of(row));
     let mut numbers = vec![0; task.samples.len()];
     (0..).zip(&support).for_each(|(number, &row)| numbers[row as usize] = number);
@@ -48,7 +49,11 @@ pub(super) fn model(
     let mut parts = Parts { formulation, classes, training_rows, support, basis, machines };
     if let Some(centre) = centre {
         let shifts: Vec<f64> = parts.hyperplanes().map(|weights| dot(&weights, &centre)).collect();
-        parts.machines.iter_mut().zip(shifts).for_each(|(machine, shift)| machine.intercept -= shift);
+        parts
+            .machines
+            .iter_mut()
+            .zip(shifts)
+            .for_each(|(machine, shift)| machine.intercept -= shift);
     }
     Model::new(parts)
 }

@@ -27,7 +27,9 @@ impl<'a> Calibrator<'a> {
         let seed = task.labels()?.calibration?;
         let rank = |&sample: &usize| {
             let identity = match task.samples {
-                Samples::Features(matrix, ..) => matrix.row(set.rows[sample] as usize).fingerprint(),
+                Samples::Features(matrix, ..) => {
+                    matrix.row(set.rows[sample] as usize).fingerprint()
+                }
                 _ => sample as u64,
             };
             fastrand::Rng::with_seed(seed ^ identity).u64(..)
@@ -84,6 +86,8 @@ impl<'a> Calibrator<'a> {
             };
             Ok(fitted.decisions(source, fitted.precision, &held)?.into_iter())
         })?;
-        Ok((0..problem.samples.len()).filter_map(|position| by_fold[fold_of(position)].next()).collect())
+        Ok((0..problem.samples.len())
+            .filter_map(|position| by_fold[fold_of(position)].next())
+            .collect())
     }
 }

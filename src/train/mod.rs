@@ -30,7 +30,9 @@ impl Task<'_> {
             let machines = parallel::map(splits, |split| {
                 let problem = match set.problem(self.formulation, split) {
                     Ok(problem) => problem,
-                    Err(constant) => return Ok((constant, calibrator.as_ref().map(|_| Default::default()))),
+                    Err(constant) => {
+                        return Ok((constant, calibrator.as_ref().map(|_| Default::default())));
+                    }
                 };
                 let solved = match &calibrator {
                     Some(calibrator) => calibrator.solve(&problem, &source, &settings, control)?,

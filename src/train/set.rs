@@ -40,12 +40,14 @@ impl TrainingSet {
             Formulation::NuSvc { .. } => class_weights.iter().map(|&w| (w, 1.0)).unzip(),
             _ => class_weights.iter().map(|&w| (f64::from(w > 0.0), w)).unzip(),
         };
-        let weight = |row: u32| task.weights.map_or(1.0, |w| w[row as usize]) * factors[class_of(row)];
+        let weight =
+            |row: u32| task.weights.map_or(1.0, |w| w[row as usize]) * factors[class_of(row)];
         let target = |row: u32| match task.targets {
             Targets::Values(values) => values[row as usize],
             _ => 1.0,
         };
-        let mut rows: Vec<u32> = (0..task.samples.len() as u32).filter(|&row| weight(row) > 0.0).collect();
+        let mut rows: Vec<u32> =
+            (0..task.samples.len() as u32).filter(|&row| weight(row) > 0.0).collect();
         ensure!(!rows.is_empty(), "all sample weights are zero, or those of their class");
         rows.sort_by_key(|&row| class_of(row));
 
@@ -80,7 +82,8 @@ impl TrainingSet {
         });
         let targets = rows.iter().map(|&row| target(row)).collect();
         let copies = grouped.into_iter().map(|(_, row)| (row, weight(row))).collect();
-        let set = Self { rows, weights, targets, copies, copy_starts, class_starts, costs, classes };
+        let set =
+            Self { rows, weights, targets, copies, copy_starts, class_starts, costs, classes };
         set.check_classes(task.formulation)?;
         Ok(set)
     }
@@ -163,14 +166,17 @@ impl TrainingSet {
         let absent = |class: usize| self.samples_of(class).is_empty();
         let classes = match negative {
             Some(negative) if absent(positive) || absent(negative) => {
-                return Err(Fitted::constant(f64::from(absent(negative)) - f64::from(absent(positive))));
+                return Err(Fitted::constant(
+                    f64::from(absent(negative)) - f64::from(absent(positive)),
+                ));
             }
             // Below any decision value of the other classes.
             None if absent(positive) => return Err(Fitted::constant(-1e30)),
             Some(negative) => vec![positive.min(negative), positive.max(negative)],
             None => (0..self.costs.len()).collect(),
         };
-        let mut problem = Problem { formulation, samples: vec![], targets: vec![], weights: vec![] };
+        let mut problem =
+            Problem { formulation, samples: vec![], targets: vec![], weights: vec![] };
         for class in classes {
             let (span, sign) = (self.samples_of(class), if class == positive { 1.0 } else { -1.0 });
             problem.samples.extend(span.start as u32..span.end as u32);

@@ -86,7 +86,12 @@ impl Options {
     }
 
     pub(super) fn settings(&self) -> Settings {
-        Settings { tol: self.tol, max_iter: self.max_iter, shrinking: self.shrinking, certify: true }
+        Settings {
+            tol: self.tol,
+            max_iter: self.max_iter,
+            shrinking: self.shrinking,
+            certify: true,
+        }
     }
 }
 
@@ -147,7 +152,9 @@ impl Labels<'_> {
         let largest = self.labels.iter().copied().max().unwrap_or(0) as usize;
         ensure!(largest < classes, "y has the label {largest}, but there are {classes} classes");
         let (machines, limit, remedy) = match self.multiclass {
-            Multiclass::OneVsOne => (classes * (classes - 1) / 2, MOST_MACHINES[0], "multi_class='ovr'"),
+            Multiclass::OneVsOne => {
+                (classes * (classes - 1) / 2, MOST_MACHINES[0], "multi_class='ovr'")
+            }
             Multiclass::OneVsRest => (classes, MOST_MACHINES[1], "LinearSVC"),
         };
         ensure!(
@@ -167,7 +174,10 @@ fn check_len(name: &str, len: usize, rows: usize) -> Result<()> {
 fn check_values(values: &[f64], rows: usize) -> Result<()> {
     check_len("y", values.len(), rows)?;
     for (row, value) in values.iter().enumerate() {
-        ensure!(value.abs() < 1e100, "y contains {value:e} at row {row}; it must be finite, below 1e100");
+        ensure!(
+            value.abs() < 1e100,
+            "y contains {value:e} at row {row}; it must be finite, below 1e100"
+        );
     }
     Ok(())
 }
