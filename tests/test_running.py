@@ -127,13 +127,14 @@ def test_ctrl_c_stops_the_work_and_keeps_the_estimator(n_jobs):
     assert all(vars(model)[name] is value for name, value in before.items())
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_other_python_threads_run_during_a_fit():
-    model = SVC(max_time=0.5, C=1e4)
-    with ThreadPoolExecutor() as pool, pytest.warns(ConvergenceWarning):
-        future, turns = pool.submit(model.fit, *LONG), 0
+    with ThreadPoolExecutor() as pool:
+        future, turns = pool.submit(SVC(max_time=0.5, C=1e4).fit, *LONG), 0
         while not future.done():
             turns += 1
             time.sleep(0.001)
+    assert future.result().fit_status_ == 1
     assert turns > 20
 
 

@@ -47,9 +47,8 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
     def _targets(self, y: Data, weights: Floats | None) -> dict[str, Any]:
         self.classes_, labels = as_labels(y, self)
         self.class_weight_ = class_weights(self.class_weight, self.classes_, labels, weights)
-        self._one_vs_rest = self.multi_class == "ovr"
         seed = check_random_state(self.random_state).randint(2**31) if self.probability else None
-        return {"labels": LabelSpec(labels, self.class_weight_, self._one_vs_rest, seed)}
+        return {"labels": LabelSpec(labels, self.class_weight_, self.multi_class == "ovr", seed)}
 
     def _publish(self) -> None:
         super()._publish()
@@ -69,7 +68,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             return self._predict(X, "decisions").ravel()
         if self.decision_function_shape == "ovr":
             return self._predict(X, "scores")
-        if self._one_vs_rest:
+        if self._fit_params["multi_class"] == "ovr":
             raise ValueError("decision_function_shape='ovo' needs a fit with multi_class='ovo'")
         return self._predict(X, "decisions")
 
@@ -85,7 +84,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             raise AttributeError("predict_proba is not available when probability=False")
         return True
 
-    @available_if(_has_probabilities)
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Data) -> Floats:
         """Return the (n_samples, n_classes) probabilities. It needs ``probability=True``."""
         self._fitted()
@@ -95,7 +94,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             )
         return self._predict(X, "probabilities")
 
-    @available_if(_has_probabilities)
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Data) -> Floats:
         """Return the logarithm of predict_proba."""
         with np.errstate(divide="ignore"):

@@ -1,5 +1,6 @@
 """What every estimator does around the core: checks, threads, progress and warnings."""
 
+import copy
 import inspect
 import math
 import warnings
@@ -34,7 +35,7 @@ class Estimator(BaseEstimator):
     verbose: bool | int
 
     def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
+        super().__init_subclass__(**options)  # type: ignore[no-untyped-call]
         for name, text in cls._documented.items() if cls.__doc__ else ():
             cls.__doc__ = inspect.cleandoc(cls.__doc__ or "").replace(
                 f"{{{name}}}", inspect.cleandoc(text)
@@ -47,7 +48,7 @@ class Estimator(BaseEstimator):
                 setattr(self, name, value)
 
     def __sklearn_tags__(self) -> Tags:
-        tags: Tags = super().__sklearn_tags__()
+        tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         tags.input_tags.sparse = True
         return tags
 
@@ -67,10 +68,15 @@ class Estimator(BaseEstimator):
 
     @contextmanager
     def _fitting(self) -> Iterator[Run]:
-        """Checks the parameters, and restores the estimator if the fit fails or is interrupted."""
+        """Checks and records the parameters, and restores the estimator if the fit fails."""
         check_parameters(self, self._rules)
         before = vars(self).copy()
         try:
+            self._fit_params = {
+                name: copy.deepcopy(value) if _is_editable(value) else value
+                for name, value in before.items()
+                if name[0] != "_" and name[-1] != "_"
+            }
             if self.verbose:
                 with _progress_bar(type(self).__name__, self.tol) as show:
                     yield self._threads(), self.max_time, show
@@ -85,6 +91,11 @@ class Estimator(BaseEstimator):
             cause = _CAUSES[status].format_map(vars(self))
             message = f"{type(self).__name__} stopped at {reached} (tol={self.tol:g}): {cause}."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
+def _is_editable(value: object) -> bool:
+    """Whether a later set_params, or an edit in place, could reach into a parameter's value."""
+    return isinstance(value, dict) or hasattr(value, "set_params")
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+import sklearn
 from numpy.typing import NDArray
-from sklearn import get_config
 from sklearn.utils import check_array, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
@@ -26,7 +26,7 @@ def as_table(X: Data, owner: object = None) -> Table:
         X = _converted(X, owner)
     flags = X.flags
     readable = flags.aligned and (flags.c_contiguous or flags.f_contiguous)
-    return X if readable else np.array(X, order="C")  # type: ignore[no-any-return]
+    return X if readable else np.array(X, order="C")
 
 
 def _converted(X: Data, owner: object) -> Data:
@@ -69,9 +69,9 @@ def _sparse_table(X: Data) -> Table:
         sp.csc_array((X.data, X.indices, X.indptr), shape=X.shape).check_format(full_check=True)
     X = X.tocsr()
     stored = slice(X.indptr[-1] if len(X.indptr) else 0)
-    data = np.require(X.data[stored], X.dtype if X.dtype in _FLOATS else float, "CA")
+    data = np.require(X.data[stored], X.dtype if X.dtype in _FLOATS else _FLOATS[0], ("C", "A"))
     indices, indptr = (
-        np.require(part, np.int32 if part.dtype == np.int32 else np.int64, "CA")
+        np.require(part, np.int32 if part.dtype == np.int32 else np.int64, ("C", "A"))
         for part in (X.indices[stored], X.indptr)
     )
     return data, indices, indptr, X.shape
@@ -83,7 +83,8 @@ def shape_of(table: Table) -> tuple[int, ...]:
 
 def as_sparse(matrix: Table) -> Data:
     """A CSR matrix of the kind that scikit-learn is set to return."""
-    kind = sp.csr_array if get_config().get("sparse_interface") == "sparray" else sp.csr_matrix
+    config = sklearn.get_config()  # type: ignore[attr-defined]
+    kind = sp.csr_array if config.get("sparse_interface") == "sparray" else sp.csr_matrix
     return kind(matrix[:3], shape=matrix[3]) if isinstance(matrix, tuple) else kind(matrix)
 
 
@@ -109,15 +110,15 @@ def _column(y: Data, owner: object) -> NDArray[Any]:
     return y if plain else column_or_1d(y, warn=True)  # type: ignore[no-any-return]
 
 
-def _numbers(values: Data, name: str) -> Floats:
+def as_numbers(values: Data, name: str) -> Floats:
     try:
-        return np.require(values, np.float64, "CAE")
+        return np.require(values, np.float64, ("C", "A", "E"))
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be numeric: {error}") from error
 
 
 def as_values(y: Data, owner: object) -> Floats:
-    return _numbers(_column(y, owner), "y")
+    return as_numbers(_column(y, owner), "y")
 
 
 def as_labels(y: Data, owner: object) -> tuple[NDArray[Any], NDArray[np.uint32]]:
@@ -136,13 +137,13 @@ def as_labels(y: Data, owner: object) -> tuple[NDArray[Any], NDArray[np.uint32]]
         ) from error
     if y.dtype.kind not in "biuU":
         check_classification_targets(y)
-    return classes, classes.searchsorted(y).astype(np.uint32)
+    return classes, np.asarray(classes.searchsorted(y), np.uint32)
 
 
 def as_weights(sample_weight: Data, rows: int) -> Floats | None:
     if sample_weight is None:
         return None
-    weights = _numbers(sample_weight, "sample_weight")
+    weights = as_numbers(sample_weight, "sample_weight")
     if weights.shape not in ((), (rows,)):
         raise ValueError(f"sample_weight has the shape {weights.shape}, but X has {rows} samples")
     return weights if weights.ndim else np.full(rows, weights)
@@ -158,8 +159,10 @@ def class_weights(
         return np.ones(len(classes))
     if isinstance(class_weight, Mapping):
         given = compute_class_weight(dict(class_weight), classes=classes, y=classes)
-        return _numbers(given, "class_weight")
+        return as_numbers(given, "class_weight")
     totals = np.bincount(labels, weights, len(classes)).astype(float)
     present = (totals > 0) & np.isfinite(totals)
     share = totals[present].mean() if present.any() else 1.0
-    return np.divide(share, totals, out=np.ones(len(classes)), where=present)
+    balanced = np.ones(len(classes))
+    balanced[present] = share / totals[present]
+    return balanced

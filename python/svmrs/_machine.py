@@ -91,10 +91,11 @@ class KernelMachine(Estimator):
         return "_model" in vars(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in super().__getstate__().items() if k not in self._published}
+        state = super().__getstate__()  # type: ignore[no-untyped-call]
+        return {name: value for name, value in state.items() if name not in self._published}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
         if self.__sklearn_is_fitted__():
             self._publish()
 
@@ -104,10 +105,8 @@ class KernelMachine(Estimator):
             self._model = _core.fit(task, run)
             self._function = None
             if samples is not None:
-                # A later set_params must not reach the function that the model uses.
-                tunable = hasattr(self.kernel, "set_params")
-                function: Any = copy.deepcopy(self.kernel) if tunable else self.kernel
-                self._function = function, copy.deepcopy(samples.take(self._model.support()))
+                support = copy.deepcopy(samples.take(self._model.support()))
+                self._function = self._fit_params["kernel"], support
             self._publish()
         status = self._model.proof()[0]
         self._warn_unless_converged(status, f"a KKT violation of {self.kkt_violation_:.3g}")
