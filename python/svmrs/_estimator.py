@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import math
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,7 +13,8 @@ from sklearn.utils import Tags
 
 from . import _core
 from ._parameters import RULES, Rule, check_parameters
-from ._types import Run, ShowProgress
+from ._progress import progress_bar
+from ._types import Run
 
 _CAUSES = {
     "IterationLimit": "it reached max_iter={max_iter}",
@@ -78,7 +78,7 @@ class Estimator(BaseEstimator):
                 if name[0] != "_" and name[-1] != "_"
             }
             if self.verbose:
-                with _progress_bar(type(self).__name__, self.tol) as show:
+                with progress_bar(type(self).__name__, self.tol) as show:
                     yield self._threads(), self.max_time, show
             else:
                 yield self._threads(), self.max_time, None
@@ -96,28 +96,3 @@ class Estimator(BaseEstimator):
 def _is_editable(value: object) -> bool:
     """Whether a later set_params, or an edit in place, could reach into a parameter's value."""
     return isinstance(value, dict) or hasattr(value, "set_params")
-
-
-@contextmanager
-def _progress_bar(name: str, tol: float) -> Iterator[ShowProgress]:
-    """Shows the solved problems, or for one problem its violation's fall on a log scale."""
-    from tqdm.auto import tqdm
-
-    layout = "{l_bar}{bar}| {elapsed}{postfix}"
-    bar: Any = tqdm(desc=name, total=1.0, bar_format=layout, miniters=0)
-    highest = tol
-
-    def show(problems: int, solved: int, violation: float) -> None:
-        nonlocal highest
-        share = solved / max(problems, 1)
-        if 0 < violation < math.inf:
-            highest = max(highest, violation)
-            bar.set_postfix_str(f"violation {violation:.1e}, tol {tol:g}", refresh=False)
-            if problems == 1 and highest > tol:
-                share = math.log(highest / violation) / math.log(highest / tol)
-        bar.update(max(0.0, min(share, 0.999) - bar.n))
-
-    with bar:
-        yield show
-        bar.n = 1.0
-        bar.set_postfix_str("done")
