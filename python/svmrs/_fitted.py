@@ -1,0 +1,156 @@
+"""One way to read any fitted estimator, for the tools that explain it."""
+
+import itertools
+from typing import Any, Literal
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from sklearn.base import is_classifier, is_regressor
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from . import _core
+from ._callable import Samples, evaluate
+from ._estimator import Estimator
+from ._inputs import as_table
+from ._machine import KernelMachine
+from ._types import Data, Floats, KernelSpec
+from .kernels import Kernel
+
+
+def is_sparse(matrix: Data) -> bool:
+    """SciPy's test, whose own annotation narrows to a class with no attributes."""
+    return sp.issparse(matrix)
+
+
+def dense(matrix: Data) -> Floats:
+    return np.asarray(matrix.toarray() if is_sparse(matrix) else matrix, dtype=np.float64)
+
+
+def numeric(X: Data) -> Data:
+    """X as a float array or a CSR array."""
+    table = as_table(X)
+    return sp.csr_array(table[:3], shape=table[3]) if isinstance(table, tuple) else table
+
+
+def column_names(X: Data) -> list[str] | None:
+    return [str(name) for name in X.columns] if hasattr(X, "columns") else None
+
+
+class Fitted:
+    """The SVM inside any nest of pipelines and searches, as it was when it was fitted.
+
+    It is one or more machines, each with one decision value. Except for `transform`, the methods
+    take samples as the SVM sees them.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self.steps: list[Any] = []
+        while isinstance(model, Pipeline) or hasattr(model, "best_estimator_"):
+            if isinstance(model, Pipeline):
+                self.steps += [s for _, s in model.steps[:-1] if s not in (None, "passthrough")]
+                model = model.steps[-1][1]
+            else:
+                model = model.best_estimator_
+        if hasattr(model, "cv_results_"):
+            raise ValueError("the search kept no best_estimator_; fit it with refit=True")
+        if hasattr(model, "fit"):
+            check_is_fitted(model)
+        if not isinstance(model, Estimator):
+            kind = type(model)
+            raise TypeError(
+                "model must be an svmrs estimator, or a Pipeline or search that ends in one; "
+                f"got {kind.__module__}.{kind.__name__}"
+            )
+        self.svm: Any = model
+        self.parameters: dict[str, Any] = self.svm._fit_params
+        self.has_support = isinstance(model, KernelMachine)
+        self.task: Literal["classes", "values", "outliers"] = (
+            "classes" if is_classifier(model) else "values" if is_regressor(model) else "outliers"
+        )
+        self.spec: KernelSpec | None = None
+        self.kernel = "linear"
+        kernel, gamma = self.parameters.get("kernel"), vars(model).get("gamma_", 0.0)
+        if isinstance(kernel, Kernel):
+            self.spec = kernel._resolve(0.0)._replace(gamma=gamma)
+        elif callable(kernel) or kernel == "precomputed":
+            self.kernel = "callable" if callable(kernel) else "precomputed"
+        elif kernel not in (None, "linear"):
+            degree, coef0 = self.parameters["degree"], self.parameters["coef0"]
+            self.spec = KernelSpec(kernel, gamma, degree, coef0)
+        if self.spec is not None:
+            self.kernel = self.spec.name
+
+    def transform(self, X: Data) -> Data:
+        for step in self.steps:
+            X = step.transform(X)
+        return X
+
+    def names(self, X: Data) -> list[str] | None:
+        """The names of the columns that the SVM sees, given the samples before `transform`."""
+        names = column_names(X)
+        try:
+            for step in self.steps:
+                names = list(step.get_feature_names_out(names))
+        except (AttributeError, ValueError):
+            names = None
+        return list(getattr(self.svm, "feature_names_in_", names or ())) or None
+
+    def machines(self) -> list[tuple[int, int | None]]:
+        """A classifier's positive and negative class for each machine. None is all the others."""
+        classes = range(len(self.svm.classes_))
+        if len(classes) == 2:
+            return [(1, 0)]
+        if self.parameters["multi_class"] == "ovo":
+            return list(itertools.combinations(classes, 2))
+        return [(own, None) for own in classes]
+
+    def decisions(self, X: Data) -> Floats:
+        """The (n_samples, n_machines) decision values."""
+        if self.has_support:
+            values = self.svm._predict(X, "decisions")
+        else:
+            values = self.svm.predict(X) if self.task == "values" else self.svm.decision_function(X)
+        return np.asarray(values, dtype=np.float64).reshape(len(values), -1)
+
+    def hyperplanes(self) -> Floats:
+        """The (n_machines, n_features) weights of a linear model."""
+        return np.atleast_2d(dense(self.svm.coef_))
+
+    def coefficients(self) -> sp.csr_array:
+        """The (n_machines, n_SV) dual coefficients."""
+        table = dense(self.svm.dual_coef_)
+        if self.task != "classes" or len(table) == len(self.machines()):
+            return sp.csr_array(table)
+        # One-vs-one keeps a support vector's coefficients in a row for each class but its own.
+        own = np.repeat(np.arange(len(self.svm.classes_)), self.svm.n_support_)
+        rows, vectors = np.nonzero(table)
+        other = rows + (rows >= own[vectors])
+        first, second = np.minimum(own[vectors], other), np.maximum(own[vectors], other)
+        machine = first * (2 * len(table) + 1 - first) // 2 + second - first - 1
+        shape = len(self.machines()), len(own)
+        return sp.csr_array((table[rows, vectors], (machine, vectors)), shape=shape)
+
+    def gram(self, X: Data, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Floats:
+        """A block of a nonlinear kernel's matrix on the training samples."""
+        take = Samples(X).take
+        if self.kernel == "precomputed":
+            return dense(numeric(take(rows))[:, columns])
+        if self.spec is None:
+            return evaluate(self.svm._function[0], take(rows), take(columns))
+        run = self.svm._threads(), None, None
+        return _core.gram(self.spec, as_table(take(rows)), as_table(take(columns)), run)
+
+    def holds_support(self, X: Data) -> bool:
+        """Whether X has the support vectors where the training samples had them."""
+        samples = Samples(X)
+        if samples.shape[0] != self.svm.shape_fit_[0]:
+            return False
+        if self.kernel in ("precomputed", "callable") or not len(self.svm.support_):
+            return True
+        found, kept = numeric(samples.take(self.svm.support_)), self.svm.support_vectors_
+        if is_sparse(found) != is_sparse(kept):
+            found, kept = dense(found), dense(kept)
+        # A pipeline's transform may round differently from its fit_transform.
+        return bool(abs(found - kept).max() <= 1e-5 * abs(kept).max())

@@ -1,0 +1,245 @@
+"""diagnose agrees with the definitions, finds each fault, and is quiet on healthy models."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import blobs, gram, machines, model_gram
+from sklearn import datasets, metrics
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler, scale
+from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM, diagnose, kernels
+
+
+def codes(model, X, y):
+    return {finding.code for finding in diagnose(model.fit(X, y), X, y).findings}
+
+
+def test_a_margin_that_can_be_read_by_eye():
+    X, y = np.array([[-3.0], [-1], [1], [3], [0.5], [0.25]]), list("aabbba")
+    weights = [1, 1, 1, 1, 1e-6, 1e-6]
+    report = diagnose(SVC(kernel="linear", C=10).fit(X, y, weights), X, y, weights)
+    assert report.margin_width == pytest.approx(2)
+    assert_allclose(report.slack, [0, 0, 0, 0, 0.5, 1.25], atol=1e-6)
+    outside, on, inside = (f"{place} margin" for place in ("outside", "on", "inside"))
+    assert report.roles.tolist() == [outside, on, on, outside, inside, "misclassified"]
+    assert report.role_counts == {outside: 2, on: 2, inside: 1, "misclassified": 1}
+    assert (report.n_support, report.support_share, report.nu_bounds) == (4, 4 / 6, None)
+    assert report.leave_one_out_bound == pytest.approx(0.5, abs=1e-6)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly", "laplace"])
+def test_the_objectives_follow_from_the_width_and_the_loss(kernel):
+    X, y = blobs()
+    weights = np.arange(60) % 4
+    model = SVC(kernel=kernel, C=3).fit(X, y, weights)
+    report = diagnose(model, X, y, weights)
+    loss = metrics.hinge_loss(y, model.decision_function(X), sample_weight=weights)
+    penalty = 2 / report.margin_width**2
+    assert report.hinge_loss == pytest.approx(loss)
+    assert report.primal_objective == pytest.approx(penalty + 3 * loss * weights.sum())
+    assert report.dual_objective == pytest.approx(np.abs(model.dual_coef_).sum() - penalty)
+    assert report.duality_gap == pytest.approx(model.duality_gap_, abs=1e-9)
+
+
+@pytest.mark.parametrize("k", [3, 5])
+@pytest.mark.parametrize("multi_class", ["ovo", "ovr"])
+def test_several_classes_report_each_machine_and_the_worst_slack(k, multi_class):
+    X, y = blobs(100, k=k)
+    model = SVC(multi_class=multi_class).fit(X, y)
+    report, K = diagnose(model, X, y), model_gram(model, X, model.support_vectors_)
+    slack, widths = np.zeros(100), []
+    for (rows, signs, beta), b in zip(machines(model, y), model.intercept_, strict=True):
+        slack[rows] = np.maximum(slack[rows], 1 - signs * (K[rows] @ beta + b))
+        widths.append(2 / np.sqrt(beta @ K[model.support_] @ beta))
+    assert_allclose(report.slack, slack, atol=1e-9)
+    assert_allclose(report.margin_widths, widths)
+    assert report.margin_width == report.margin_widths.min()
+    assert_array_equal(report.roles == "misclassified", model.predict(X) != y)
+
+
+def test_the_leave_one_out_bound_holds():
+    X, y = blobs(sep=1.5)
+    model = SVC(gamma=0.3, C=10)
+    error = 1 - cross_val_score(model, X, y, cv=LeaveOneOut()).mean()
+    assert 0 < error <= diagnose(model.fit(X, y), X, y).leave_one_out_bound < 0.5
+
+
+@pytest.mark.parametrize("k", [2, 3])
+@pytest.mark.parametrize("nu", [0.3, 0.6])
+@pytest.mark.parametrize("model", [NuSVC(class_weight={0: 1.5}), NuSVR(), OneClassSVM()], ids=str)
+def test_nu_lies_between_its_bounds(model, nu, k):
+    X, y = blobs(300, k=k, sep=1.5)
+    weights = np.arange(300) % 5
+    y = y + np.sin(np.arange(300)) if isinstance(model, NuSVR) else y
+    model = clone(model).set_params(nu=nu).fit(X, y, weights)
+    lower, upper = diagnose(model, X, y, weights).nu_bounds
+    assert nu - 0.15 < lower <= nu <= upper < nu + 0.15
+
+
+@pytest.mark.parametrize("unit", [1, 1e-3])
+def test_a_nu_svr_is_the_svr_of_the_tube_that_it_found(unit):
+    X, _ = blobs(100)
+    y = unit * (X[:, 0] + 0.3 * np.sin(np.arange(100)))
+    model = NuSVR(nu=0.3, C=unit, tol=1e-8).fit(X, y)
+    report = diagnose(model, X, y)
+    twin = SVR(epsilon=report.margin_width / 2, C=unit, tol=1e-8).fit(X, y)
+    assert_allclose(twin.predict(X), model.predict(X), atol=1e-6 * unit)
+    assert_array_equal(np.flatnonzero(report.roles != "inside tube"), model.support_)
+    expected = np.maximum(np.abs(y - twin.predict(X)) - twin.epsilon, 0)
+    assert_allclose(diagnose(twin, X, y).slack, expected)
+
+
+def test_outliers_are_the_rows_that_predict_flags():
+    X, _ = blobs(200)
+    model = OneClassSVM(nu=0.2).fit(X)
+    report = diagnose(model, X)
+    assert_array_equal(report.roles == "outlier", model.predict(X) == -1)
+    assert set(model.support_) <= set(np.flatnonzero(report.roles != "inlier"))
+    beta, vectors = model.dual_coef_[0], model.support_vectors_
+    norm = np.sqrt(beta @ model_gram(model, vectors, vectors) @ beta)
+    assert report.margin_width == pytest.approx(model.offset_[0] / norm)
+
+
+@pytest.mark.parametrize("gamma", [1e-6, 0.3, 100])
+def test_every_form_of_one_model_gives_one_report(gamma):
+    X, y = blobs(k=3)
+    model = SVC(gamma=gamma, tol=1e-9)
+    expected = diagnose(clone(model).fit(X, y), X, y)
+    for estimator, data in [
+        (model, sp.csc_matrix(X)),
+        (model, X.tolist()),
+        (model, pd.DataFrame(X, columns=list("abc"))),
+        (SVC(kernel=kernels.RBF(gamma), tol=1e-9), X),
+        (SVC(kernel="precomputed", tol=1e-9), gram("rbf", X, X, gamma)),
+        (SVC(kernel=lambda A, B: gram("rbf", A, B, gamma), tol=1e-9), X.tolist()),
+        (make_pipeline("passthrough", GridSearchCV(model, {"C": [1]}, cv=2)), X),
+    ]:
+        report = diagnose(clone(estimator).fit(data, y), data, y)
+        assert_allclose(report.slack, expected.slack, atol=1e-6)
+        assert_allclose(report.margin_widths, expected.margin_widths, rtol=1e-6)
+        assert report.findings == expected.findings
+
+
+@pytest.mark.parametrize("model", [NuSVC(), SVR()], ids=str)
+def test_set_params_after_the_fit_changes_nothing(model):
+    X, y = blobs(k=3)
+    before = str(diagnose(model.fit(X, y), X, y))
+    changes = {"kernel": "sigmoid", "gamma": 50, "tol": 0.5, "epsilon": 2, "multi_class": "ovr"}
+    model.set_params(**{k: v for k, v in changes.items() if k in model.get_params()})
+    assert str(diagnose(model, X, y)) == before
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
+@pytest.mark.parametrize("scaler", [StandardScaler(), MinMaxScaler()], ids=str)
+@pytest.mark.parametrize(
+    "model",
+    [SVC(), SVC(kernel="linear"), SVC(kernel="poly", coef0=1), OneClassSVM(nu=0.1)],
+    ids=str,
+)
+def test_healthy_models_have_no_findings(name, scaler, model):
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    assert codes(make_pipeline(scaler, model), X, y) == set()
+
+
+def test_unusual_but_healthy_models_have_no_findings():
+    X, y = blobs(200, sep=2)
+    assert codes(SVC(gamma=1e-4, C=1e4), X, y) == set()
+    assert codes(NuSVC(), X, y) == set()
+    assert codes(SVR(), X, X[:, 0]) == set()
+    assert codes(SVC(), *datasets.load_digits(return_X_y=True)) == set()
+    assert codes(SVC(), np.c_[X, np.ones(200), 1e-3 * (np.arange(200) == 0)], y) == set()
+    assert codes(SVC(kernel="precomputed"), (X @ X.T).astype(np.float32), y) == set()
+    assert codes(SVC(), [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]) == set()
+
+
+@pytest.mark.parametrize("kind", [SVC, SVR, OneClassSVM])
+@pytest.mark.parametrize("kernel", ["rbf", "laplace"])
+def test_too_narrow_and_too_wide(kind, kernel):
+    X, y = blobs(400)
+    assert codes(kind(kernel=kernel, gamma=300), X, y) == {"narrow_kernel", "many_support_vectors"}
+    assert "narrow_kernel" in codes(kind(kernel=kernel, gamma=300), np.r_[X, X], np.r_[y, y])
+    wide = codes(kind(kernel=kernel, gamma=1e-6), X, y)
+    assert "flat_kernel" in wide
+    assert "narrow_kernel" not in wide
+
+
+@pytest.mark.parametrize(
+    "kernel", [kernels.Sigmoid(1.0), kernels.Polynomial(2, 1.0, -1.0)], ids=str
+)
+def test_an_indefinite_kernel(kernel):
+    assert "indefinite_kernel" in codes(SVC(kernel=kernel), *blobs())
+
+
+def test_classes_that_are_never_predicted():
+    X, y = blobs(200, sep=3)
+    rare = np.arange(200) % 25 == 0
+    assert codes(SVC(), X, rare) == {"one_class_predicted"}
+    assert "one_class_predicted" not in codes(SVC(class_weight="balanced"), X, rare)
+    assert codes(SVC(), X, np.where(rare, 2, y)) == {"classes_never_predicted"}
+
+
+@pytest.mark.parametrize("model", [SVC(), NuSVC()], ids=str)
+def test_rows_of_weight_zero_raise_no_findings(model):
+    X, y = blobs(200, sep=2)
+    X[:10, 0], y[:10], weights = 1e6, 2, np.arange(200) >= 10
+    report = diagnose(model.fit(X, y, weights), X, y, weights)
+    assert report.findings == ()
+    assert report.support_share == len(model.support_) / 190
+
+
+def test_a_fit_that_was_cut_short():
+    with pytest.warns(ConvergenceWarning):
+        assert "not_converged" in codes(SVC(max_iter=2), *blobs(300))
+
+
+def test_unscaled_columns_are_named():
+    X, y = blobs(sep=2)
+    X = scale(X) * [1e-3, 1, 1e3]
+    frame = pd.DataFrame(X, columns=["tiny", "plain", "huge"])
+    reorder = make_pipeline(StandardScaler(with_std=False), SVC())
+    for model, data, large, small in [
+        (SVC(), frame, "'huge'", "'tiny'"),
+        (reorder, frame, "'huge'", "'tiny'"),
+        (SVC(), sp.csr_array(X), "column 2", "column 0"),
+    ]:
+        finding = diagnose(model.fit(data, y), data, y).findings[0]
+        assert finding.code == "unscaled_columns"
+        assert f"mostly {large} (1e+03), and hardly {small} (0.001)" in finding.message
+        assert "StandardScaler" in finding.remedy
+
+
+def test_the_report_prints_and_names_stay_text():
+    X, y = blobs()
+    frame = pd.DataFrame(X * [1e4, 1, 1], columns=["<b>R&D</b>", "b", "c"])
+    report = diagnose(SVC().fit(frame, y), frame, y)
+    text, page = str(report), report._repr_html_()
+    assert "<b>R&D</b>" in text
+    assert max(map(len, text.splitlines())) <= 80
+    assert "&lt;b&gt;R&amp;D&lt;/b&gt;" in page
+    assert "<b>" not in page
+    assert all(f"{report.margin_width:.4g}" in form for form in (text, page))
+
+
+def test_bad_input_names_its_cause():
+    X, y = blobs()
+    model = SVC().fit(X, y)
+    for arguments, error, message in [
+        ((SVC(), X, y), NotFittedError, "not fitted"),
+        ((make_pipeline(StandardScaler(), SVC()), X, y), NotFittedError, "not fitted"),
+        ((StandardScaler().fit(X), X, y), TypeError, "svmrs estimator"),
+        ((GridSearchCV(SVC(), {"C": [1]}, refit=False).fit(X, y), X, y), ValueError, "refit=True"),
+        ((model, X), ValueError, "requires y"),
+        ((model, X, y[1:]), ValueError, "y has 59 samples"),
+        ((model, X, y + 1), ValueError, "label 2"),
+        ((model, X[:30], y[:30]), ValueError, "fitted on"),
+        ((model, X[::-1], y[::-1]), ValueError, "same order"),
+        ((model, X, y, -np.ones(60)), ValueError, "sample_weight"),
+        ((SVR().fit(X, y), X, y * np.nan), ValueError, "NaN"),
+    ]:
+        with pytest.raises(error, match=message):
+            diagnose(*arguments)
