@@ -1,0 +1,172 @@
+"""The strokes that the plots are made of."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.ndimage import gaussian_filter
+
+from ._fitted import Fitted, column_names, dense, numeric
+from ._margins import Margins, class_margins, class_numbers
+from ._parameters import integer
+from ._types import Data, Floats
+
+try:
+    import matplotlib.pyplot as plt
+    from matplotlib.axes import Axes
+    from matplotlib.colors import Normalize
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("svmrs.plot needs matplotlib: pip install 'svmrs[plot]'") from error
+
+BLUE, ORANGE, INK = "#1f77b4", "#ff7f0e", "#222222"
+DOTS: dict[str, Any] = {"s": 18, "edgecolors": "white", "linewidths": 0.4, "zorder": 3}
+
+
+def axes(ax: Axes | None) -> Axes:
+    return plt.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def literal(texts: Iterable[object]) -> list[str]:
+    """Labels that matplotlib will not read as mathematics."""
+    return [str(text).replace("$", r"\$") for text in texts]
+
+
+def check_count(name: str, value: object, least: int) -> None:
+    rule = integer(least)
+    if not rule.accepts(value):
+        raise ValueError(f"{name} must be {rule.text}; got {value!r}")
+
+
+def span(values: Floats, count: int) -> Floats:
+    """Even steps over the values, and a little beyond."""
+    pad = 0.08 * float(np.ptp(values)) or 0.5
+    return np.linspace(values.min() - pad, values.max() + pad, count)
+
+
+class Grid:
+    """Even steps over the one or two columns of X, and the model's decision values there."""
+
+    def __init__(self, model: Fitted, X: Data, resolution: int) -> None:
+        check_count("resolution", resolution, 2)
+        if model.kernel == "precomputed":
+            raise ValueError("a precomputed kernel has no features to draw; fit with a callable")
+        self.model, self.names = model, column_names(X)
+        self.points = dense(numeric(X))
+        if self.points.shape[1] > 2:
+            raise ValueError(
+                f"only 1 or 2 columns can be drawn, but X has {self.points.shape[1]}; fit a model "
+                "to two of them, or to two principal components"
+            )
+        if not np.isfinite(self.points).all():
+            raise ValueError("X has NaN or infinity, which cannot be drawn; leave out those rows")
+        self.lines = [span(column, resolution) for column in self.points.T]
+        if model.kernel == "spline":
+            # The kernel is not defined below zero, and a pipeline may put that at the least row.
+            least = self.points.min(axis=0) if model.steps else np.zeros(len(self.lines))
+            self.lines = [
+                np.linspace(max(line[0], floor), line[-1], resolution)
+                for line, floor in zip(self.lines, least, strict=True)
+            ]
+        self.shape = (resolution,) * len(self.lines)
+        nodes: Data = np.column_stack([part.ravel() for part in np.meshgrid(*self.lines)])
+        if hasattr(X, "columns"):
+            nodes = type(X)(dict(zip(X.columns, nodes.T, strict=True)))
+        self.seen = model.transform(sp.csr_array(nodes) if sp.issparse(X) else nodes)
+        self.decisions = model.decisions(self.seen)
+
+    def label(self, ax: Axes) -> None:
+        ax.set_xlim(*self.lines[0][[0, -1]])
+        for axis, name in zip((ax.xaxis, ax.yaxis), literal(self.names or ()), strict=False):
+            axis.set_label_text(name)
+
+
+def groups(ax: Axes, grid: Grid, margins: Margins) -> Floats:
+    """Draws classes, or inliers and outliers, and returns where it put each row."""
+    if grid.model.task == "classes":
+        names, numbers = grid.model.svm.classes_, margins.targets
+    else:
+        names, numbers = ["inlier", "outlier"], margins.shortfall > 0
+    if len(names) <= 10:
+        colours = plt.get_cmap("tab10")(np.arange(len(names)))
+    else:
+        colours = plt.get_cmap("turbo")(np.linspace(0.05, 0.95, len(names)))
+    points = grid.points
+    if points.shape[1] == 2:
+        _regions(ax, grid, colours)
+    else:
+        points = np.column_stack([points, _curves(ax, grid, margins, colours)])
+    dots = [
+        ax.scatter(points[numbers == k, 0], points[numbers == k, 1], color=colour, **DOTS)
+        for k, colour in enumerate(colours)
+    ]
+    # matplotlib drops a label that starts with an underscore, unless it is set afterwards.
+    columns = 1 + len(dots) // 7
+    legend = ax.legend(dots, ["-"] * len(dots), loc="best", fontsize="small", ncols=columns)
+    for text, name in zip(legend.get_texts(), literal(names), strict=True):
+        text.set_text(name)
+    return points
+
+
+def _regions(ax: Axes, grid: Grid, colours: Floats) -> None:
+    def contour(field: Floats, level: float, colour: Any, style: str) -> None:
+        if field.min() < level < field.max():
+            width = 1.3 if style == "solid" else 0.9
+            look: dict[str, Any] = {"colors": [colour], "linestyles": style, "linewidths": width}
+            ax.contour(*grid.lines, field.reshape(grid.shape), [level], **look)
+
+    model, first = grid.model, grid.decisions[:, 0]
+    if model.task == "classes":
+        winners = class_numbers(model, model.svm.predict(grid.seen))
+        for field, colour in zip(class_margins(model, grid.decisions).T, colours, strict=True):
+            contour(field, 1, colour, "dashed")
+    else:
+        winners = (first < 0).astype(np.intp)
+    (left, right), (bottom, top) = (line[[0, -1]] for line in grid.lines)
+    ax.imshow(
+        colours[winners].reshape(*grid.shape, 4),
+        alpha=0.14,
+        extent=(left, right, bottom, top),
+        origin="lower",
+        aspect=ax.get_aspect(),
+    )
+    if len(colours) == 2:
+        contour(first, 0, INK, "solid")
+    else:
+        # Votes have no smooth level to follow, so the steps of the grid are blurred away.
+        for number in np.unique(winners):
+            region = gaussian_filter((winners == number).reshape(grid.shape).astype(float), 1.2)
+            contour(region.ravel(), 0.5, INK, "solid")
+
+
+def _curves(ax: Axes, grid: Grid, margins: Margins, colours: Floats) -> Floats:
+    """Draws decision values over one column, and returns the height of each row."""
+    model = grid.model
+    ax.axhline(0, color="0.5", lw=0.8)
+    if len(colours) == 2:
+        ax.plot(grid.lines[0], grid.decisions, color=INK, lw=1.3)
+        for level, colour in zip((-1, 1), colours, strict=True) if model.task == "classes" else ():
+            ax.axhline(level, color=colour, ls="--", lw=0.9)
+        ax.set_ylabel("decision value")
+        return margins.decisions[:, 0]
+    for field, colour in zip(class_margins(model, grid.decisions).T, colours, strict=True):
+        ax.plot(grid.lines[0], field, color=colour, lw=1.3)
+    ax.axhline(1, color="0.5", ls="--", lw=0.9)
+    ax.set_ylabel("least decision value for the class")
+    heights = class_margins(model, margins.decisions)
+    return np.take_along_axis(heights, margins.targets[:, None], axis=1).ravel()
+
+
+def surface(ax: Axes, grid: Grid, margins: Margins) -> Floats:
+    """Draws a regression over two columns, with the rows on the same scale of colour."""
+    both = np.append(grid.decisions, margins.targets)
+    scale = Normalize(both.min(), both.max())
+    filled = ax.contourf(*grid.lines, grid.decisions.reshape(grid.shape), 14, norm=scale, alpha=0.8)
+    ax.figure.colorbar(filled, ax=ax, label="prediction")
+    ax.scatter(grid.points[:, 0], grid.points[:, 1], c=margins.targets, norm=scale, **DOTS)
+    return grid.points
+
+
+def rings(ax: Axes, points: Floats) -> None:
+    look: dict[str, Any] = {"facecolors": "none", "edgecolors": INK, "linewidths": 0.7}
+    ax.scatter(points[:, 0], points[:, 1], s=60, zorder=3, label="support vectors", **look)

@@ -1,0 +1,232 @@
+"""Pictures of fitted models. They need matplotlib: ``pip install svmrs[plot]``.
+
+Each function draws on ``ax``, or on a new figure, and returns the axes. A ``model`` is a fitted
+svmrs estimator, or a Pipeline or search that ends in one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from . import _drawing as draw
+from ._drawing import BLUE, INK, ORANGE, literal
+from ._fitted import Fitted
+from ._margins import Margins
+from ._types import Data
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = ["attributions", "decision_boundary", "score_map", "tube"]
+
+
+def decision_boundary(
+    model: Any, X: Data, y: Data = None, *, ax: Axes | None = None, resolution: int = 250
+) -> Axes:
+    """Draw the decision boundary, the margins (dashed) and the rows, with support vectors ringed.
+
+    A regressor's prediction is drawn as a coloured surface. With one column, the vertical axis
+    is the decision value, and a regressor gives `tube`.
+
+    Parameters
+    ----------
+    model : estimator
+    X : array, DataFrame or sparse matrix of shape (n_samples, 2) or (n_samples, 1)
+        The rows to show. Support vectors are ringed if these are the training rows.
+    y : array of shape (n_samples,), optional
+        Their targets, which colour them; by default, the predictions do. A tube needs them.
+    ax : Axes, optional
+    resolution : int, default=250
+        The points along each axis at which the model is evaluated.
+    """
+    fitted = Fitted(model)
+    grid = draw.Grid(fitted, X, resolution)
+    seen = fitted.transform(X)
+    targets = fitted.svm.predict(seen) if y is None else y
+    if fitted.task == "values" and len(grid.lines) == 1:
+        return tube(model, X, y, ax=ax, resolution=resolution)
+    margins = Margins(fitted, seen, targets)
+    ax = draw.axes(ax)
+    points = (draw.surface if fitted.task == "values" else draw.groups)(ax, grid, margins)
+    if fitted.holds_support(seen) if fitted.has_support else y is not None:
+        draw.rings(ax, points[margins.support()])
+    grid.label(ax)
+    return ax
+
+
+def tube(
+    model: Any,
+    X: Data,
+    y: Data,
+    sample_weight: Data = None,
+    *,
+    ax: Axes | None = None,
+    resolution: int = 500,
+) -> Axes:
+    """Draw a regressor's prediction, its ε tube and the rows, with support vectors ringed.
+
+    Parameters
+    ----------
+    model : estimator
+    X : array, DataFrame or sparse matrix of shape (n_samples, n_features)
+        The rows to show. Several columns give the targets against the predictions. Support
+        vectors are ringed if these are the training rows, which NuSVR needs for its tube's width.
+    y : array of shape (n_samples,)
+    sample_weight : array of shape (n_samples,), optional
+        The weights of the fit.
+    ax : Axes, optional
+    resolution : int, default=500
+        The points at which the model is evaluated.
+    """
+    fitted = Fitted(model)
+    if fitted.task != "values":
+        raise TypeError(f"tube needs a regressor; for {fitted.svm!r} use decision_boundary")
+    seen = fitted.transform(X)
+    margins = Margins(fitted, seen, y, sample_weight)
+    training = not fitted.has_support or fitted.holds_support(seen)
+    if "nu" in fitted.parameters and not training:
+        raise ValueError("the width of a NuSVR's tube is found from its training rows; pass those")
+    if getattr(model, "n_features_in_", None) == 1:
+        grid = draw.Grid(fitted, X, resolution)
+        across, line, curve = grid.points[:, 0], grid.lines[0], grid.decisions[:, 0]
+        ax = draw.axes(ax)
+        grid.label(ax)
+    else:
+        across = margins.decisions[:, 0]
+        line = curve = draw.span(across, 2)
+        ax = draw.axes(ax)
+        ax.set_xlabel("prediction")
+    ax.fill_between(line, curve - margins.epsilon, curve + margins.epsilon, fc=BLUE, alpha=0.2)
+    ax.plot(line, curve, color=INK, lw=1.5, zorder=4)
+    for edge in (curve - margins.epsilon, curve + margins.epsilon):
+        ax.plot(line, edge, "--", color=BLUE, lw=0.9)
+    ax.scatter(across, margins.targets, color=BLUE, **draw.DOTS)
+    if training:
+        draw.rings(ax, np.column_stack([across, margins.targets])[margins.support()])
+    name = getattr(y, "name", None)
+    ax.set_ylabel("y" if name is None else literal([name])[0])
+    return ax
+
+
+def score_map(search: Any, *, ax: Axes | None = None, metric: str | None = None) -> Axes:
+    """Draw a search's mean test score over C and gamma, with a star on the best.
+
+    Each cell shows the best over any other parameters, such as epsilon. The colours span the
+    better part of the scores, so that the top of the map is legible.
+
+    Parameters
+    ----------
+    search : estimator
+        A fitted SVCCV, SVRCV or GridSearchCV, or a Pipeline that ends in one. ``nu`` may stand in
+        for C and ``sigma`` for gamma, and the names may have a prefix such as ``svc__``.
+    ax : Axes, optional
+    metric : str, optional
+        Which score to show, if the search has several; by default, the one that it refitted by.
+    """
+    while isinstance(search, Pipeline):
+        search = search.steps[-1][1]
+    check_is_fitted(search)
+    if not hasattr(search, "cv_results_"):
+        raise TypeError(f"score_map needs a search with cv_results_; got {type(search).__name__}")
+    results = search.cv_results_
+    metrics = [key.removeprefix("mean_test_") for key in results if key.startswith("mean_test_")]
+    metric = metric or (metrics[0] if len(metrics) == 1 else getattr(search, "refit", None))
+    if metric not in metrics:
+        raise ValueError(f"metric must be one of {metrics}; got {metric!r}")
+    y_name, y_labels, rows = _parameter_axis(results["params"], ("C", "nu"))
+    x_name, x_labels, columns = _parameter_axis(results["params"], ("gamma", "sigma"))
+    if not (x_name or y_name):
+        raise ValueError("the search has none of the parameters C, nu, gamma and sigma")
+    scores = np.full((len(y_labels), len(x_labels)), np.nan)
+    np.fmax.at(scores, (rows, columns), results[f"mean_test_{metric}"])
+    finite = scores[np.isfinite(scores)]
+    if not len(finite):
+        raise ValueError("the search has no finite score")
+
+    ax = draw.axes(ax)
+    floor = np.quantile(finite, 0.4)
+    floor = floor if floor < finite.max() else finite.min()
+    image = ax.imshow(scores, origin="lower", aspect="auto", vmin=floor, vmax=finite.max())
+    label = literal([f"mean test {metric}"])[0]
+    ax.figure.colorbar(
+        image, ax=ax, label=label, extend="min" if floor > finite.min() else "neither"
+    )
+    best = getattr(search, "best_index_", None) if len(metrics) == 1 else None
+    best = np.nanargmax(results[f"mean_test_{metric}"]) if best is None else best
+    ax.plot(columns[best], rows[best], "*", ms=14, mfc="white", mec=INK)
+    for axis, name, labels in ((ax.xaxis, x_name, x_labels), (ax.yaxis, y_name, y_labels)):
+        step = 1 + (len(labels) - 1) // 12
+        axis.set_ticks(range(0, len(labels), step), labels[::step])
+        axis.set_label_text(name)
+    for text in ax.get_xticklabels():
+        text.set(rotation=45, ha="right", rotation_mode="anchor")
+    return ax
+
+
+def attributions(
+    values: Data,
+    feature_names: Iterable[object] | None = None,
+    *,
+    ax: Axes | None = None,
+    max_features: int = 12,
+) -> Axes:
+    """Draw the result of `svmrs.shapley_values`, with the weightiest feature on top.
+
+    Parameters
+    ----------
+    values : array of shape (n_features,), (n_samples, n_features) or with a third axis of machines
+        One row gives a signed bar for each feature. More give bars of the mean absolute value.
+    feature_names : iterable of length n_features, optional
+        For example a DataFrame's columns.
+    ax : Axes, optional
+    max_features : int, default=12
+        The most features to name. One more bar sums the others.
+    """
+    table = np.atleast_2d(np.asarray(values, dtype=np.float64))
+    if table.ndim > 3 or not table.size or not np.isfinite(table).all():
+        raise ValueError(f"values must be finite, with 1 to 3 axes; got the shape {table.shape}")
+    draw.check_count("max_features", max_features, 1)
+    width = table.shape[1]
+    names = [f"x{k}" for k in range(width)] if feature_names is None else literal(feature_names)
+    if len(names) != width:
+        raise ValueError(f"there are {len(names)} feature_names, but values has {width} features")
+    signed = table.size == width
+    sizes = (
+        table.ravel() if signed else np.abs(table).swapaxes(0, 1).reshape(width, -1).mean(axis=1)
+    )
+    shown, rest = np.split(np.argsort(-np.abs(sizes), kind="stable"), [max_features])
+    bars, labels = sizes[shown].tolist(), [names[k] for k in shown]
+    colours = [ORANGE if signed and size > 0 else BLUE for size in bars]
+    if len(rest):
+        bars, colours = [*bars, sizes[rest].sum()], [*colours, "0.7"]
+        labels.append(f"{len(rest)} more")
+
+    ax = draw.axes(ax)
+    places = -np.arange(len(bars))
+    drawn = ax.barh(places, bars, color=colours)
+    ax.bar_label(drawn, fmt="{:+.2g}" if signed else "{:.2g}", padding=3, fontsize="small")
+    ax.set_yticks(places, labels)
+    ax.axvline(0, color=INK, lw=0.8)
+    ax.margins(x=0.2)
+    ax.set_xlabel("Shapley value" if signed else "mean absolute Shapley value")
+    return ax
+
+
+def _parameter_axis(
+    candidates: Sequence[dict[str, Any]], names: tuple[str, ...]
+) -> tuple[str, list[str], list[int]]:
+    """The first of `names` that was searched, its values' labels, and each candidate's place."""
+    keys = {key for candidate in candidates for key in candidate}
+    matches = [key for name in names for key in keys if key.rpartition("__")[2] == name]
+    # The SVM is a pipeline's last step, but only the number of values tells it from the others.
+    key = max(sorted(matches), key=lambda k: len({c.get(k) for c in candidates}), default="")
+    given = [candidate.get(key) for candidate in candidates]
+    values = sorted(set(given), key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v)))
+    labels = [f"{v:.3g}" if isinstance(v, Real) else "" if v is None else v for v in values]
+    return key.rpartition("__")[2], literal(labels), [values.index(value) for value in given]
