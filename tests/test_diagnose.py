@@ -192,6 +192,12 @@ def test_rows_of_weight_zero_raise_no_findings(model):
     assert report.support_share == len(model.support_) / 190
 
 
+def test_one_class_around_the_origin_has_no_boundary():
+    X, y = blobs(sep=0)
+    assert codes(OneClassSVM(kernel="linear"), X, y) == {"no_boundary"}
+    assert codes(OneClassSVM(kernel="linear"), X + 3, y) == set()
+
+
 def test_a_fit_that_was_cut_short():
     with pytest.warns(ConvergenceWarning):
         assert "not_converged" in codes(SVC(max_iter=2), *blobs(300))
@@ -236,6 +242,7 @@ def test_bad_input_names_its_cause():
         ((model, X), ValueError, "requires y"),
         ((model, X, y[1:]), ValueError, "y has 59 samples"),
         ((model, X, y + 1), ValueError, "label 2"),
+        ((model, X, 1 - y), ValueError, "labels differ"),
         ((model, X[:30], y[:30]), ValueError, "fitted on"),
         ((model, X[::-1], y[::-1]), ValueError, "same order"),
         ((model, X, y, -np.ones(60)), ValueError, "sample_weight"),

@@ -15,7 +15,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM, diagnose, plot
 
 
@@ -124,16 +124,16 @@ def test_the_score_map_takes_one_axis_and_several_metrics():
         plot.score_map(search)
 
 
-def test_attributions_rank_the_features_and_sum_the_rest():
+def test_attributions_rank_the_features_and_pool_the_rest():
     values = np.array([[1.0, -4, 2, 0.5], [-3, 4, 0, -0.5]])
     for given, widths, names in [
-        (values[0], [-4, 2, 1.5], ["b", "c"]),
-        (values, [4, 2, 1.5], ["b", "a"]),
-        (np.dstack([values, -3 * values]), [8, 4, 3], ["b", "a"]),
+        (values[0], [-4, 2, 1.5], ["b", "c", "sum of 2 more"]),
+        (values, [4, 2, 0.75], ["b", "a", "mean of 2 more"]),
+        (np.dstack([values, -3 * values]), [8, 4, 1.5], ["b", "a", "mean of 2 more"]),
     ]:
         ax = plot.attributions(given, list("abcd"), max_features=2)
         assert [bar.get_width() for bar in ax.patches] == widths
-        assert ticks(ax.yaxis) == [*names, "2 more"]
+        assert ticks(ax.yaxis) == names
 
 
 def test_names_stay_text():
@@ -153,10 +153,12 @@ def test_bad_input_names_its_cause_and_leaves_no_figure():
     X, y = blobs()
     two, K = X[:, :2], X @ X.T
     model = SVC().fit(two, y)
+    categorical = make_pipeline(OneHotEncoder(), SVC()).fit(two > 0, y)
     for call, error, message in [
         (lambda: plot.decision_boundary(SVC(), two), NotFittedError, "not fitted"),
         (lambda: plot.decision_boundary(SVC().fit(X, y), X), ValueError, "X has 3"),
         (lambda: plot.decision_boundary(SVC().fit(X, y), two), ValueError, "2 features"),
+        (lambda: plot.decision_boundary(categorical, two > 0), ValueError, "fails on a grid"),
         (lambda: plot.decision_boundary(model, two, y[1:]), ValueError, "y has 59"),
         (lambda: plot.decision_boundary(model, two * np.nan), ValueError, "NaN"),
         (lambda: plot.decision_boundary(model, two, resolution=1), ValueError, "resolution"),

@@ -21,7 +21,7 @@ def sources(model: Fitted, X: Data, background: Data) -> tuple[int, NDArray[np.i
     changes in one of the two trials, which spells out the number. A constant output gets 0.
     """
     rows = _stacked(X, background)
-    if rows.ndim != 2:
+    if len(rows.shape) != 2:
         raise ValueError(f"the Pipeline's input has no columns to attribute to; {_REMEDY}")
     inputs, before = np.arange(rows.shape[1]), numeric(model.transform(rows))
     noise = 64 * np.finfo(before.dtype).eps * dense(abs(before).max(axis=0)).ravel()

@@ -88,8 +88,9 @@ class Diagnosis:
     def _table(self) -> list[tuple[str, str]]:
         machines, tube = len(self.margin_widths), "on tube" in self.role_counts
         narrowest = f" (the narrowest of {machines})" if machines > 1 else ""
+        width = "undefined" if np.isnan(self.margin_width) else f"{self.margin_width:.4g}"
         table = [
-            ("tube width" if tube else "margin width", f"{self.margin_width:.4g}{narrowest}"),
+            ("tube width" if tube else "margin width", width + narrowest),
             *((role, f"{count:,}") for role, count in self.role_counts.items()),
             ("mean slack" if tube else "hinge loss", f"{self.hinge_loss:.4g}"),
             ("primal objective", f"{self.primal_objective:.7g}"),
@@ -144,11 +145,8 @@ def diagnose(model: Any, X: Data, y: Data = None, sample_weight: Data = None) ->
     fitted = Fitted(model)
     svm, seen = fitted.svm, fitted.transform(X)
     margins = Margins(fitted, seen, y, sample_weight)
-    if fitted.has_support and not fitted.holds_support(seen):
-        raise ValueError(
-            "diagnose needs the rows that the model was fitted on, in the same order, but X does "
-            "not have the support vectors at support_; for held-out rows use score"
-        )
+    if fitted.has_support:
+        _check_training_data(margins, seen)
     shortfall, weights, support = margins.shortfall, margins.weights, margins.support()
     ranks = (shortfall >= -margins.tolerance).astype(np.intp) + (shortfall > margins.tolerance)
     predictions = None
@@ -176,6 +174,21 @@ def diagnose(model: Any, X: Data, y: Data = None, sample_weight: Data = None) ->
     )
 
 
+def _check_training_data(margins: Margins, X: Data) -> None:
+    model = margins.model
+    if not model.holds_support(X):
+        hint = " (a step such as TargetEncoder transforms them differently in fit)"
+        raise ValueError(
+            "diagnose needs the rows that the SVM was fitted on, in the same order, but X does not "
+            f"have its support vectors{hint if model.steps else ''}; for held-out rows use score"
+        )
+    if (
+        model.task == "classes"
+        and (margins.targets[margins.support()] != model.own_classes()).any()
+    ):
+        raise ValueError("diagnose needs the y that the model was fitted on, but its labels differ")
+
+
 def _widths(margins: Margins) -> Floats:
     model = margins.model
     if model.task == "values":
@@ -190,7 +203,7 @@ def _widths(margins: Margins) -> Floats:
         # ‖w‖² = βᵀKβ, and Kβ is the support vectors' decision values less the intercept.
         outputs = margins.decisions[model.svm.support_] - model.svm.intercept_
         squares = model.coefficients().multiply(outputs.T).sum(axis=1)
-    height = 2.0 if model.task == "classes" else -model.svm.intercept_
+    height = 2.0 if model.task == "classes" else np.maximum(-model.svm.intercept_, 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         widths: Floats = height / np.sqrt(squares)
     return widths

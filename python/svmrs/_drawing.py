@@ -1,5 +1,6 @@
 """The strokes that the plots are made of."""
 
+import textwrap
 from collections.abc import Iterable
 from typing import Any
 
@@ -60,20 +61,25 @@ class Grid:
             )
         if not np.isfinite(self.points).all():
             raise ValueError("X has NaN or infinity, which cannot be drawn; leave out those rows")
-        self.lines = [span(column, resolution) for column in self.points.T]
-        if model.kernel == "spline":
-            # The kernel is not defined below zero, and a pipeline may put that at the least row.
-            least = self.points.min(axis=0) if model.steps else np.zeros(len(self.lines))
-            self.lines = [
-                np.linspace(max(line[0], floor), line[-1], resolution)
-                for line, floor in zip(self.lines, least, strict=True)
-            ]
-        self.shape = (resolution,) * len(self.lines)
-        nodes: Data = np.column_stack([part.ravel() for part in np.meshgrid(*self.lines)])
+        self.shape = (resolution,) * self.points.shape[1]
+        try:
+            self._evaluate(X, [span(column, resolution) for column in self.points.T])
+        except ValueError:
+            # The spline kernel, or a step such as a logarithm, may end where the rows do.
+            lines = [np.linspace(c.min(), c.max(), resolution) for c in self.points.T]
+            try:
+                self._evaluate(X, lines)
+            except ValueError as error:
+                cause = textwrap.shorten(str(error), 200)
+                raise ValueError(f"the model fails on a grid over X: {cause}") from error
+
+    def _evaluate(self, X: Data, lines: list[Floats]) -> None:
+        nodes: Data = np.column_stack([part.ravel() for part in np.meshgrid(*lines)])
         if hasattr(X, "columns"):
             nodes = type(X)(dict(zip(X.columns, nodes.T, strict=True)))
-        self.seen = model.transform(sp.csr_array(nodes) if sp.issparse(X) else nodes)
-        self.decisions = model.decisions(self.seen)
+        self.lines = lines
+        self.seen = self.model.transform(sp.csr_array(nodes) if sp.issparse(X) else nodes)
+        self.decisions = self.model.decisions(self.seen)
 
     def label(self, ax: Axes) -> None:
         ax.set_xlim(*self.lines[0][[0, -1]])

@@ -24,7 +24,7 @@ class Finding:
     ----------
     code : str
         "not_converged", "unscaled_columns", "indefinite_kernel", "flat_kernel", "narrow_kernel",
-        "one_class_predicted", "classes_never_predicted" or "many_support_vectors".
+        "no_boundary", "one_class_predicted", "classes_never_predicted" or "many_support_vectors".
     message : str
         What was seen.
     remedy : str
@@ -48,7 +48,7 @@ def find(
 ) -> Iterator[Finding]:
     """The findings, with causes before their symptoms."""
     model, rows = margins.model, np.flatnonzero(margins.weights)
-    if getattr(model.svm, "fit_status_", 0):
+    if not model.converged():
         yield Finding(
             "not_converged",
             "The fit stopped before it reached the optimum.",
@@ -59,6 +59,13 @@ def find(
         yield from _scales(table if len(rows) == table.shape[0] else table[rows], names)
     if model.kernel != "linear":
         yield from _kernel(margins, X, rows)
+    if model.task == "outliers" and model.svm.offset_[0] <= 0:
+        yield Finding(
+            "no_boundary",
+            "The rows surround the origin of the kernel's feature space, from which one class is "
+            "separated, so that what the model flags is arbitrary.",
+            "Use a distance kernel, such as 'rbf'.",
+        )
     if predictions is not None:
         yield from _classes(model.svm.classes_, margins.targets[rows], predictions[rows])
     # A linear estimator keeps only its weights, so that its support vectors cost nothing.
@@ -66,7 +73,7 @@ def find(
         if "nu" in model.parameters:
             remedy = "Lower nu, which is a floor under that share, or tune gamma."
         elif model.task == "values":
-            remedy = "Raise epsilon to about the noise in y, and tune C and gamma with SVRCV."
+            remedy = "Raise epsilon to about the noise in y, or scale y; then tune with SVRCV."
         else:
             remedy = "Tune C and gamma with SVCCV: a small C and a large gamma both cause this."
         yield Finding(
@@ -103,7 +110,7 @@ def _scales(X: Data, names: Sequence[str] | None) -> Iterator[Finding]:
 
     def described(columns: NDArray[np.intp]) -> str:
         labels = (repr(str(names[k])) if names else f"column {k}" for k in columns)
-        return _listed([f"{a} ({b:.2g})" for a, b in zip(labels, deviations[columns], strict=True)])
+        return _listed([f"{a} ({b:.3g})" for a, b in zip(labels, deviations[columns], strict=True)])
 
     order = np.argsort(deviations, kind="stable")
     large = order[deviations[order] > deviations.max() / 10][::-1]

@@ -97,6 +97,14 @@ class Fitted:
             names = None
         return list(getattr(self.svm, "feature_names_in_", names or ())) or None
 
+    def converged(self) -> bool:
+        if self.has_support:
+            return not self.svm.fit_status_
+        # A linear estimator's tol bounds its gap, as a share of an objective that may be zero.
+        return bool(
+            self.svm.duality_gap_ <= 2 * self.parameters["tol"] * self.svm.objective_ + 1e-12
+        )
+
     def machines(self) -> list[tuple[int, int | None]]:
         """A classifier's positive and negative class for each machine. None is all the others."""
         classes = range(len(self.svm.classes_))
@@ -118,13 +126,17 @@ class Fitted:
         """The (n_machines, n_features) weights of a linear model."""
         return np.atleast_2d(dense(self.svm.coef_))
 
+    def own_classes(self) -> NDArray[np.intp]:
+        """The class number of each support vector."""
+        return np.repeat(np.arange(len(self.svm.classes_)), self.svm.n_support_)
+
     def coefficients(self) -> sp.csr_array:
         """The (n_machines, n_SV) dual coefficients."""
         table = dense(self.svm.dual_coef_)
         if self.task != "classes" or len(table) == len(self.machines()):
             return sp.csr_array(table)
         # One-vs-one keeps a support vector's coefficients in a row for each class but its own.
-        own = np.repeat(np.arange(len(self.svm.classes_)), self.svm.n_support_)
+        own = self.own_classes()
         rows, vectors = np.nonzero(table)
         other = rows + (rows >= own[vectors])
         first, second = np.minimum(own[vectors], other), np.maximum(own[vectors], other)

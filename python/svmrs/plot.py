@@ -118,7 +118,7 @@ def score_map(search: Any, *, ax: Axes | None = None, metric: str | None = None)
     """Draw a search's mean test score over C and gamma, with a star on the best.
 
     Each cell shows the best over any other parameters, such as epsilon. The colours span the
-    better part of the scores, so that the top of the map is legible.
+    better half of the scores, so that the top of the map is legible.
 
     Parameters
     ----------
@@ -150,7 +150,7 @@ def score_map(search: Any, *, ax: Axes | None = None, metric: str | None = None)
         raise ValueError("the search has no finite score")
 
     ax = draw.axes(ax)
-    floor = np.quantile(finite, 0.4)
+    floor = np.median(finite)
     floor = floor if floor < finite.max() else finite.min()
     image = ax.imshow(scores, origin="lower", aspect="auto", vmin=floor, vmax=finite.max())
     label = literal([f"mean test {metric}"])[0]
@@ -186,7 +186,7 @@ def attributions(
         For example a DataFrame's columns.
     ax : Axes, optional
     max_features : int, default=12
-        The most features to name. One more bar sums the others.
+        The most features to name. One more bar stands for the others.
     """
     table = np.atleast_2d(np.asarray(values, dtype=np.float64))
     if table.ndim > 3 or not table.size or not np.isfinite(table).all():
@@ -204,8 +204,9 @@ def attributions(
     bars, labels = sizes[shown].tolist(), [names[k] for k in shown]
     colours = [ORANGE if signed and size > 0 else BLUE for size in bars]
     if len(rest):
-        bars, colours = [*bars, sizes[rest].sum()], [*colours, "0.7"]
-        labels.append(f"{len(rest)} more")
+        bars.append(sizes[rest].sum() if signed else sizes[rest].mean())
+        labels.append(f"{'sum' if signed else 'mean'} of {len(rest)} more")
+        colours.append("0.7")
 
     ax = draw.axes(ax)
     places = -np.arange(len(bars))
@@ -213,7 +214,7 @@ def attributions(
     ax.bar_label(drawn, fmt="{:+.2g}" if signed else "{:.2g}", padding=3, fontsize="small")
     ax.set_yticks(places, labels)
     ax.axvline(0, color=INK, lw=0.8)
-    ax.margins(x=0.2)
+    ax.margins(x=0.25)
     ax.set_xlabel("Shapley value" if signed else "mean absolute Shapley value")
     return ax
 
@@ -228,5 +229,11 @@ def _parameter_axis(
     key = max(sorted(matches), key=lambda k: len({c.get(k) for c in candidates}), default="")
     given = [candidate.get(key) for candidate in candidates]
     values = sorted(set(given), key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v)))
-    labels = [f"{v:.3g}" if isinstance(v, Real) else "" if v is None else v for v in values]
+    labels = [_tick(value) for value in values]
     return key.rpartition("__")[2], literal(labels), [values.index(value) for value in given]
+
+
+def _tick(value: object) -> object:
+    if isinstance(value, Real):
+        return f"{float(f'{value:.3g}'):g}"
+    return "" if value is None else value
