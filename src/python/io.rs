@@ -1,7 +1,139 @@
-//! Files.
+//! File formats, to and from bytes. Python opens, decompresses and replaces the files.
 
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-pub(super) fn register(_: &Bound<PyModule>) -> PyResult<()> {
-    Ok(())
+use super::arrays::Table;
+use super::model::PyModel;
+use crate::io::libsvm::{self, Dataset, Digits, Extras, LibsvmModel};
+use crate::io::{FORMAT_VERSION, Saved};
+use crate::{Family, Formulation, Model, Multiclass};
+
+pub(super) fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("FORMAT_VERSION", FORMAT_VERSION)?;
+    module.add_function(wrap_pyfunction!(pack, module)?)?;
+    module.add_function(wrap_pyfunction!(unpack, module)?)?;
+    module.add_function(wrap_pyfunction!(linear_model, module)?)?;
+    module.add_function(wrap_pyfunction!(outline, module)?)?;
+    module.add_function(wrap_pyfunction!(parse_data, module)?)?;
+    module.add_function(wrap_pyfunction!(format_data, module)?)?;
+    module.add_function(wrap_pyfunction!(parse_model, module)?)?;
+    module.add_function(wrap_pyfunction!(format_model, module)?)
+}
+
+#[pyfunction]
+fn pack(py: Python, model: &PyModel, class_names: Vec<String>, description: &str) -> Vec<u8> {
+    py.detach(|| model.0.to_described_bytes(&class_names, description))
+}
+
+#[pyfunction]
+fn unpack(py: Python, content: &[u8]) -> PyResult<(PyModel, String)> {
+    let Saved { model, description, .. } = py.detach(|| Saved::from_bytes(content))?;
+    Ok((PyModel(model), description))
+}
+
+/// A regression if there is an `epsilon`.
+#[pyfunction]
+fn linear_model(
+    weights: Table,
+    intercepts: Vec<f64>,
+    c: f64,
+    epsilon: Option<f64>,
+) -> PyResult<PyModel> {
+    let regression = epsilon.map(|epsilon| Formulation::Svr { c, epsilon });
+    let formulation = regression.unwrap_or(Formulation::CSvc { c });
+    Ok(PyModel(Model::linear(formulation, &weights.matrix()?, &intercepts)?))
+}
+
+/// The fields of Python's `Outline`.
+type Outline = (&'static str, &'static str, u32, f64, usize, Vec<bool>, bool);
+
+#[pyfunction]
+fn outline(model: &PyModel) -> Outline {
+    let parts = model.0.parts();
+    let estimator = match parts.formulation {
+        Formulation::CSvc { .. } => "SVC",
+        Formulation::NuSvc { .. } => "NuSVC",
+        Formulation::Svr { .. } => "SVR",
+        Formulation::NuSvr { .. } => "NuSVR",
+        Formulation::OneClass { .. } => "OneClassSVM",
+    };
+    let (kernel, degree, coef0) = match parts.basis.as_ref().map(|basis| basis.0.family) {
+        None => ("precomputed", 3, 0.0),
+        Some(Family::Linear { constant }) => ("linear", 3, constant),
+        Some(Family::Polynomial { degree, coef0 }) => ("poly", degree, coef0),
+        Some(Family::Rbf) => ("rbf", 3, 0.0),
+        Some(Family::Sigmoid { coef0 }) => ("sigmoid", 3, coef0),
+        Some(Family::Laplace { .. }) => ("laplace", 3, 0.0),
+        Some(Family::Bessel { degree, .. }) => ("bessel", degree, 0.0),
+        Some(Family::Anova { degree }) => ("anova", degree, 0.0),
+        Some(Family::Spline) => ("spline", 3, 0.0),
+    };
+    let width = parts.basis.as_ref().map_or(parts.training_rows, |basis| basis.1.columns());
+    let classes = parts.classes.as_ref();
+    let present = classes.map(|classes| classes.present.clone()).unwrap_or_default();
+    let one_vs_rest = classes.is_some_and(|classes| classes.multiclass == Multiclass::OneVsRest);
+    (estimator, kernel, degree, coef0, width, present, one_vs_rest)
+}
+
+type Array<'py, T> = Bound<'py, PyArray1<T>>;
+/// The fields of Python's `DataFile`.
+type DataFile<'py> =
+    (Array<'py, f64>, Array<'py, f64>, Array<'py, i32>, Array<'py, i64>, u32, Option<usize>);
+
+#[pyfunction]
+fn parse_data<'py>(py: Python<'py>, text: &[u8]) -> PyResult<DataFile<'py>> {
+    let Dataset { labels, rows } = py.detach(|| Dataset::parse(text))?;
+    let indices: Vec<i32> = rows.indices.into_iter().map(|index| index as i32).collect();
+    let starts: Vec<i64> = rows.starts.into_iter().map(|start| start as i64).collect();
+    Ok((
+        labels.into_pyarray(py),
+        rows.values.into_pyarray(py),
+        indices.into_pyarray(py),
+        starts.into_pyarray(py),
+        rows.largest_index,
+        rows.line_with_zero,
+    ))
+}
+
+#[pyfunction]
+fn format_data(
+    py: Python,
+    x: Table,
+    labels: PyReadonlyArray1<f64>,
+    zero_based: bool,
+    six_digits: bool,
+) -> PyResult<Vec<u8>> {
+    let (x, labels) = (x.matrix()?, labels.as_slice()?);
+    let digits = if six_digits { Digits::Six } else { Digits::Exact };
+    Ok(py.detach(|| libsvm::format_data(&x, labels, zero_based, digits))?)
+}
+
+/// The fields of [`Extras`].
+type ExtraFields = (Vec<i32>, Option<f64>, Vec<f64>);
+
+#[pyfunction]
+fn parse_model(
+    py: Python,
+    text: &[u8],
+    zero_based: Option<bool>,
+    least_features: usize,
+) -> PyResult<(PyModel, ExtraFields, Vec<i32>)> {
+    let LibsvmModel { model, extras, listed_labels } =
+        py.detach(|| libsvm::parse_model(text, zero_based, least_features))?;
+    Ok((PyModel(model), (extras.labels, extras.laplace_scale, extras.density_marks), listed_labels))
+}
+
+#[pyfunction]
+fn format_model(
+    py: Python,
+    model: &PyModel,
+    extras: ExtraFields,
+    zero_based: bool,
+    serial_numbers: Option<Vec<u32>>,
+) -> PyResult<Vec<u8>> {
+    let (labels, laplace_scale, density_marks) = extras;
+    let extras = Extras { labels, laplace_scale, density_marks };
+    let numbers = serial_numbers.as_deref();
+    Ok(py.detach(|| libsvm::format_model(&model.0, &extras, zero_based, numbers))?)
 }

@@ -1,0 +1,108 @@
+"""Parameters and attributes as JSON, and back. Only the types named here are ever built.
+
+A value that JSON lacks is ``{tag: content}``. The tags are part of the file format, for ever.
+"""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from . import kernels
+
+_ARRAY_KINDS = "biufUO"
+_SPLITTERS = (
+    "GroupKFold",
+    "GroupShuffleSplit",
+    "KFold",
+    "LeaveOneGroupOut",
+    "LeaveOneOut",
+    "ShuffleSplit",
+    "StratifiedGroupKFold",
+    "StratifiedKFold",
+    "StratifiedShuffleSplit",
+    "TimeSeriesSplit",
+)
+
+
+class NotDataError(TypeError):
+    """A value that only code could rebuild."""
+
+
+def encode(value: Any) -> Any:
+    if isinstance(value, np.generic) and value.dtype.kind in _ARRAY_KINDS:
+        value = float(value) if isinstance(value, np.floating) else value.item()
+    match value:
+        case float() if not math.isfinite(value):
+            return {"float": repr(value)}
+        case None | int() | float() | str():
+            return value
+        case list():
+            return [encode(item) for item in value]
+        case tuple() | range():
+            return {"tuple": encode(list(value))}
+        case Mapping():
+            return {"dict": [encode(list(pair)) for pair in value.items()]}
+        case np.ma.MaskedArray():
+            return {"masked": [encode(value.data), encode(np.ma.getmaskarray(value))]}
+        case np.ndarray() if value.dtype.kind in _ARRAY_KINDS:
+            dtype = "U" if value.dtype.kind == "U" else value.dtype.name
+            return {"array": [dtype, value.shape, encode(value.ravel().tolist())]}
+        case np.random.RandomState():
+            return {"random_state": encode(value.get_state(legacy=False))}
+    name = type(value).__name__
+    for tag, find in _CLASSES.items():
+        if find(name) is type(value):
+            names = inspect.signature(type(value)).parameters
+            return {tag: [name, {name: encode(getattr(value, name)) for name in names}]}
+    raise NotDataError(f"{value!r} is not plain data")
+
+
+def decode(item: Any) -> Any:
+    match item:
+        case list():
+            return [decode(part) for part in item]
+        case {"float": str(text)}:
+            return float(text)
+        case {"tuple": list(parts)}:
+            return tuple(decode(parts))
+        case {"dict": list(pairs)}:
+            return dict(decode(pairs))
+        case {"masked": [values, mask]}:
+            return np.ma.MaskedArray(decode(values), decode(mask))
+        case {"array": [str(dtype), list(shape), list(values)]}:
+            return _array(np.dtype(dtype), decode(values)).reshape(shape)
+        case {"random_state": state}:
+            generator = np.random.RandomState()
+            generator.set_state(decode(state))
+            return generator
+        case dict():
+            ((tag, (name, arguments)),) = item.items()
+            if (kind := _CLASSES[tag](name)) is None:
+                raise ValueError(f"there is no {tag} named {name!r}")
+            return kind(**{name: decode(value) for name, value in arguments.items()})
+    return item
+
+
+def _array(dtype: np.dtype[Any], values: list[Any]) -> Any:
+    """The size follows from the values that are there, and from no number in the file."""
+    if dtype.kind == "U":
+        return np.array(values, str)
+    if dtype.kind not in _ARRAY_KINDS:
+        raise ValueError(f"an array has the type {dtype}")
+    return np.fromiter(values, dtype)
+
+
+def _kernel(name: str) -> Callable[..., Any] | None:
+    return getattr(kernels, name) if name in kernels.__all__ else None
+
+
+def _splitter(name: str) -> Callable[..., Any] | None:
+    from sklearn import model_selection
+
+    return getattr(model_selection, name) if name in _SPLITTERS else None
+
+
+_CLASSES = {"kernel": _kernel, "splitter": _splitter}

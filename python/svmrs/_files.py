@@ -1,0 +1,158 @@
+"""Reading and replacing files, and the records that the core finds in them.
+
+The command line starts from here, so this imports neither scikit-learn nor SciPy.
+"""
+
+import bz2
+import gzip
+import lzma
+import os
+import shutil
+import tempfile
+import warnings
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+from ._types import Floats
+
+FilePath: TypeAlias = str | os.PathLike[str]
+Csr: TypeAlias = tuple[Floats, NDArray[np.int32], NDArray[np.int64], tuple[int, int]]
+
+
+class _Codec(NamedTuple):
+    magic: bytes
+    compress: Callable[[bytes], bytes]
+    decompress: Callable[[bytes], bytes]
+
+
+_CODECS = {
+    ".gz": _Codec(b"\x1f\x8b", lambda plain: gzip.compress(plain, 6, mtime=0), gzip.decompress),
+    ".bz2": _Codec(b"BZh", bz2.compress, bz2.decompress),
+    ".xz": _Codec(b"\xfd7zXZ", lzma.compress, lzma.decompress),
+}
+
+
+@contextmanager
+def reading(path: FilePath) -> Iterator[bytes]:
+    """Gives a file's content, decompressed, and puts its name before any ValueError."""
+    content = Path(path).read_bytes()
+    try:
+        for codec in _CODECS.values():
+            if content.startswith(codec.magic):
+                try:
+                    content = codec.decompress(content)
+                except (EOFError, OSError, ValueError, lzma.LZMAError, zlib.error) as error:
+                    raise ValueError(f"the archive is truncated or corrupt ({error})") from None
+        # Windows PowerShell writes UTF-16 when it redirects a command's output.
+        if content.startswith((b"\xff\xfe", b"\xfe\xff")):
+            content = content.decode("utf-16").encode()
+        yield content
+    except ValueError as error:
+        raise ValueError(f"{os.fspath(path)}: {error}") from None
+
+
+def write(path: FilePath, content: bytes) -> None:
+    """Replaces a file in one step, compressed if its name says so. A failure leaves it whole."""
+    name = Path(path)
+    if name.suffix in _CODECS:
+        content = _CODECS[name.suffix].compress(content)
+    try:
+        if _is_stream(name):
+            with name.open("ab") as stream:
+                stream.write(content)
+            return
+        target = Path(os.path.realpath(name))
+        # A file in a private folder gets the usual permissions, which a temporary file does not.
+        with tempfile.TemporaryDirectory(prefix=".svmrs-", dir=target.parent) as folder:
+            draft = Path(folder, "draft")
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def _is_stream(path: Path) -> bool:
+    """Devices, pipes and open descriptors must be written to, and never replaced."""
+    descriptor = path.parent in (Path("/dev"), Path("/dev/fd")) and path.exists()
+    return descriptor or (path.exists() and not path.is_file())
+
+
+class DataFile(NamedTuple):
+    """A LIBSVM data file: labels, and CSR parts whose columns are the indices as written."""
+
+    labels: Floats
+    values: Floats
+    indices: NDArray[np.int32]
+    starts: NDArray[np.int64]
+    largest_index: int
+    line_with_zero: int | None
+    """The first line that has the index 0."""
+
+    @classmethod
+    def read(cls, path: FilePath) -> "DataFile":
+        with reading(path) as text:
+            return cls(*_core.parse_data(text))
+
+    def table(self, width: int = 0) -> Csr:
+        shape = len(self.labels), max(width, self.largest_index + 1)
+        return self.values, self.indices, self.starts, shape
+
+
+class Extras(NamedTuple):
+    """What a LIBSVM model file holds beside the core's model."""
+
+    labels: Sequence[int] = ()
+    laplace_scale: float | None = None
+    density_marks: Sequence[float] = ()
+
+
+def read_model(
+    path: FilePath, zero_based: bool | None, least_features: int
+) -> tuple[_core.Model, Extras, list[int]]:
+    """A LIBSVM model file's model, its extras, and its labels in the order of the file."""
+    with reading(path) as text:
+        model, fields, listed = _core.parse_model(text, zero_based, least_features)
+    # svm-train ends every line, and nothing else shows a cut in the last support vector.
+    if not text.rstrip(b" \t").endswith((b"\n", b"\r")):
+        warnings.warn(f"{path} has no final newline, so it may be truncated", stacklevel=3)
+    return model, Extras(*fields), listed
+
+
+class Outline(NamedTuple):
+    """What a model of the core says about itself, whatever its estimator's parameters now are."""
+
+    estimator: str
+    kernel: str
+    degree: int
+    coef0: float
+    width: int
+    present: list[bool]
+    """Whether each class had any weight in training."""
+    one_vs_rest: bool
+
+    @classmethod
+    def of(cls, model: _core.Model) -> "Outline":
+        return cls(*_core.outline(model))
+
+
+def integer_labels(labels: NDArray[Any], remedy: str = "") -> list[int]:
+    """Class labels as LIBSVM's model files hold them."""
+    for label in labels.tolist():
+        if type(label) not in (int, float) or label % 1 or not -(2**31) <= label < 2**31:
+            raise ValueError(
+                f"LIBSVM's model format cannot hold the label {label!r}; its classes are 32-bit "
+                f"integers{remedy}"
+            )
+    return [int(label) for label in labels.tolist()]

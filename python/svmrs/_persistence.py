@@ -1,0 +1,156 @@
+"""Saved estimators: the core's model, with a JSON description of the estimator around it."""
+
+import json
+import warnings
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from . import _core
+from ._description import NotDataError, decode, encode
+from ._estimator import Estimator
+from ._files import FilePath, Outline, reading, write
+from ._inputs import as_sparse, as_table, shape_of
+from ._machine import KernelMachine
+
+_ESTIMATORS = (
+    *("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"),
+    *("LinearSVC", "LinearSVR", "SVCCV", "SVRCV"),
+)
+_BESIDE_THE_MODEL = (
+    *("classes_", "class_weight_", "feature_names_in_", "n_features_in_", "shape_fit_"),
+    *("density_marks_", "laplace_scale_"),
+)
+"""The attributes of a kernel machine that do not follow from the core's model."""
+
+
+def save(model: Estimator, path: FilePath) -> None:
+    """Write a fitted estimator to a file that this and every later release can `load`.
+
+    The file is replaced in one step, and compressed if its name ends in .gz, .bz2 or .xz. It
+    holds no code, so a kernel that is a Python function is refused; pickle such a model.
+    """
+    inner = predictor(model)
+    description = json.dumps(_describe(model), allow_nan=False, separators=(",", ":"))
+    labels = [str(label) for label in getattr(inner, "classes_", np.empty(0)).tolist()]
+    write(path, _core.pack(_core_model(inner), labels, description))
+
+
+def load(path: FilePath) -> Any:
+    """Return the estimator that `save` wrote. It runs no code from the file.
+
+    A file that is truncated, corrupt or from a later format raises a ValueError that says so.
+    """
+    with reading(path) as content:
+        model, description = _core.unpack(content)
+        if not description:
+            raise ValueError("the file has a bare model of the Rust crate, and no estimator")
+        try:
+            return _restore(json.loads(description), model)
+        except Exception as error:
+            raise ValueError(f"the estimator's description is invalid ({error!r})") from None
+
+
+def estimator_class(name: str) -> Any:
+    if name not in _ESTIMATORS:
+        raise ValueError(f"there is no estimator named {name!r}; upgrade svmrs")
+    return getattr(import_module("svmrs"), name)
+
+
+def predictor(model: Any) -> Any:
+    """The fitted estimator that does the predicting: the model itself, or a search's best."""
+    if not isinstance(model, Estimator):
+        raise TypeError(
+            f"expected a fitted estimator of svmrs, and got a {type(model).__name__}; a pipeline "
+            "can be pickled"
+        )
+    check_is_fitted(model)
+    return getattr(model, "best_estimator_", model)
+
+
+def with_model(machine: KernelMachine, model: _core.Model) -> KernelMachine:
+    """Completes an estimator that has its parameters and the attributes beside the model."""
+    vars(machine).update(_model=model, _function=None)
+    machine._publish()
+    return machine
+
+
+def _core_model(estimator: Any) -> _core.Model:
+    if isinstance(estimator, KernelMachine):
+        return estimator._model
+    coef, given = estimator.coef_, estimator._fit_params
+    weights = as_table(coef if coef.ndim == 2 else coef[None])
+    intercepts = np.ravel(estimator.intercept_).tolist()
+    return _core.linear_model(weights, intercepts, given["C"], given.get("epsilon"))
+
+
+def _describe(estimator: Any) -> dict[str, Any]:
+    name = type(estimator).__name__
+    if name not in _ESTIMATORS or type(estimator) is not estimator_class(name):
+        raise TypeError(f"save holds no code, so it cannot hold the subclass {name}; use pickle")
+    fitted = {k: v for k, v in vars(estimator).items() if k.endswith("_") and k[0] != "_"}
+    description: dict[str, Any] = {"estimator": name}
+    if isinstance(estimator, KernelMachine):
+        if estimator._function is not None:
+            raise TypeError(
+                f"save holds no code, so it cannot hold the kernel {estimator._function[0]!r}; "
+                "use a built-in or precomputed kernel, or pickle"
+            )
+        fitted = {key: fitted[key] for key in _BESIDE_THE_MODEL if key in fitted}
+    elif "best_estimator_" in fitted:
+        description["best"] = _describe(fitted.pop("best_estimator_"))
+    else:
+        del fitted["coef_"]
+    description["attributes"] = {key: encode(value) for key, value in fitted.items()}
+    description["parameters"], lost = _plain(estimator.get_params(deep=False))
+    description["fit_parameters"] = _plain(estimator._fit_params)[0]
+    for cause in lost:
+        warnings.warn(f"{cause}, so it will load as its default; predictions stay", stacklevel=3)
+    return description
+
+
+def _plain(parameters: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The encoded parameters, and why any are missing."""
+    encoded, lost = {}, []
+    for key, value in parameters.items():
+        try:
+            encoded[key] = encode(value)
+        except NotDataError:
+            lost.append(f"the parameter {key} is a {type(value).__name__} and not plain data")
+    return encoded, lost
+
+
+def _restore(description: dict[str, Any], model: _core.Model) -> Any:
+    estimator = estimator_class(description["estimator"])()
+    defaults: dict[str, Any] = estimator.get_params(deep=False)
+
+    # A parameter that a release has added keeps its default, and one that it lacks is ignored.
+    def parameters(saved: dict[str, Any]) -> dict[str, Any]:
+        return defaults | {key: decode(saved[key]) for key in defaults if key in saved}
+
+    vars(estimator).update(parameters(description["parameters"]))
+    estimator._fit_params = parameters(description["fit_parameters"])
+    for key, value in description["attributes"].items():
+        if key[0] == "_" or key[-1] != "_":
+            raise ValueError(f"{key} is not a fitted attribute")
+        vars(estimator)[key] = decode(value)
+    if "best" in description:
+        estimator.best_estimator_ = _restore(description["best"], model)
+        return estimator
+    outline = Outline.of(model)
+    sizes = estimator.n_features_in_, len(estimator.classes_) if is_classifier(estimator) else 0
+    if sizes != (outline.width, len(outline.present)):
+        raise ValueError("its features or classes are not those of the model")
+    if isinstance(estimator, KernelMachine):
+        if description["estimator"] != outline.estimator:
+            raise ValueError(f"the model is that of a {outline.estimator}")
+        return with_model(estimator, model)
+    weights = model.support_vectors()
+    if weights is None or shape_of(weights)[0] != len(model.intercepts()):
+        raise ValueError("the model is not a set of weight vectors")
+    coef = as_sparse(weights) if isinstance(weights, tuple) else weights
+    estimator.coef_ = coef if is_classifier(estimator) else coef[0]
+    return estimator
