@@ -52,6 +52,19 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()  # type: ignore[no-untyped-call]
+        return {**state, "_format_version": _core.FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        version = state.pop("_format_version", 1)
+        if version > _core.FORMAT_VERSION:
+            raise ValueError(f"the pickle has the later format version {version}; upgrade svmrs")
+        # A parameter that a release has added since keeps its default.
+        defaults = getattr(type(self).__init__, "__kwdefaults__", None) or {}
+        super().__setstate__(defaults | state)  # type: ignore[no-untyped-call]
+
     def to_sklearn(self) -> BaseEstimator:
         """Return the equivalent fitted scikit-learn estimator, for tools such as skl2onnx."""
         from ._export import to_sklearn
