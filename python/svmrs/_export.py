@@ -1,0 +1,139 @@
+"""Fitted scikit-learn estimators. Nothing else in the package touches its private attributes."""
+
+import copy
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import sklearn
+from sklearn import svm
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
+
+from ._estimator import Estimator
+from ._files import Outline
+from ._machine import KernelMachine
+from ._persistence import predictor
+from ._types import Data, Floats
+
+_KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
+_PROBES = 32
+_COUPLING_ERROR = 0.03
+"""scikit-learn couples pairwise probabilities by an iteration that it stops early."""
+
+
+def to_sklearn(model: Estimator) -> BaseEstimator:
+    source = predictor(model)
+    kernel_machine = isinstance(source, KernelMachine)
+    if kernel_machine:
+        _check_expressible(source)
+    try:
+        # The warnings would be about the stand-in fit and the probes, and not the caller's.
+        with warnings.catch_warnings(action="ignore"):
+            twin: BaseEstimator = _kernel_twin(source) if kernel_machine else _linear_twin(source)
+            for name in ("classes_", "n_features_in_", "feature_names_in_", "n_iter_"):
+                if hasattr(source, name):
+                    setattr(twin, name, copy.copy(getattr(source, name)))
+            _compare(source, twin)
+    except Exception as error:
+        raise RuntimeError(
+            f"to_sklearn could not reproduce this {type(source).__name__} in scikit-learn "
+            f"{sklearn.__version__}: {error}"
+        ) from error
+    return twin
+
+
+def _check_expressible(source: KernelMachine) -> None:
+    outline = Outline.of(source._model)
+    if source._function is not None or outline.kernel not in _KERNELS:
+        kernel = source._function[0] if source._function else outline.kernel
+        raise ValueError(f"scikit-learn has no kernel {kernel!r}; it has {', '.join(_KERNELS)}")
+    if outline.one_vs_rest and len(outline.present) > 2:
+        raise ValueError("scikit-learn's SVC is one-vs-one; fit with multi_class='ovo'")
+    if not all(outline.present):
+        raise ValueError("scikit-learn cannot hold a class of zero weight; fit without its rows")
+
+
+def _shared_parameters(source: Any, twin: Any) -> dict[str, Any]:
+    """Those that mean the same in both, as far as scikit-learn accepts their values."""
+    ours = source.get_params(deep=False)
+    names = ours.keys() & twin.get_params().keys() - {"verbose", "probability"}
+    unset = {"cache_size": None, "intercept_scaling": None, "max_iter": -1}
+    return {k: copy.deepcopy(ours[k]) for k in names if k not in unset or ours[k] != unset[k]}
+
+
+def _kernel_twin(source: Any) -> Any:
+    model = source._model
+    outline = Outline.of(model)
+    twin = getattr(svm, outline.estimator)(kernel="linear")
+    calibrated = bool(model.sigmoids())
+    if calibrated:
+        twin.set_params(probability=True)
+    # A stand-in fit sets whichever private attributes this release of scikit-learn expects.
+    twin.fit(np.arange(10.0)[:, None], np.arange(10) // 5)
+    gamma, linear = model.gamma() or 0.0, outline.kernel == "linear"
+    twin.set_params(**_shared_parameters(source, twin))
+    twin.set_params(kernel=outline.kernel, degree=outline.degree, gamma=gamma, coef0=outline.coef0)
+
+    coefficients, intercepts = model.dual_coefficients(), model.intercepts()
+    if linear:
+        # scikit-learn's linear kernel has no constant. Only one class has a sum that keeps it.
+        intercepts += outline.coef0 * coefficients.sum() * (outline.estimator == "OneClassSVM")
+    twin._sparse = sp.issparse(source.support_vectors_)
+    twin.support_vectors_ = source.support_vectors_.copy()
+    if twin._sparse:
+        twin.support_vectors_ = sp.csr_matrix(twin.support_vectors_)
+        coefficients = _fully_stored(coefficients)
+    twin.support_, twin.shape_fit_ = model.support(), source.shape_fit_
+    twin.dual_coef_, twin.intercept_ = coefficients, intercepts
+    # LIBSVM, inside, favours the first of two classes.
+    sign = -1.0 if len(outline.present) == 2 else 1.0
+    twin._dual_coef_, twin._intercept_ = sign * coefficients, sign * intercepts
+    twin._gamma, twin.fit_status_ = gamma, source.fit_status_
+    twin._n_support = np.resize(model.support_counts(), max(2, len(outline.present)))
+    if is_classifier(source):
+        twin.class_weight_ = source.class_weight_.copy()
+        twin._probA, twin._probB = source.probA_.copy(), source.probB_.copy()
+    elif not is_regressor(source):
+        twin.offset_ = source.offset_.copy()
+    return twin
+
+
+def _fully_stored(values: Floats) -> Data:
+    """scikit-learn reads the data of sparse coefficients as if it were the dense table."""
+    matrix = sp.csr_matrix(np.ones_like(values))
+    matrix.data = values.ravel()
+    return matrix
+
+
+def _linear_twin(source: Any) -> Any:
+    twin: Any = svm.LinearSVC() if is_classifier(source) else svm.LinearSVR()
+    twin.set_params(**_shared_parameters(source, twin))
+    twin.coef_, twin.intercept_ = source.coef_.copy(), np.array(source.intercept_)
+    return twin
+
+
+def _compare(source: Any, twin: Any) -> None:
+    probes = _probes(source)
+    method = "predict" if is_regressor(source) else "decision_function"
+    # Votes jump where a pair's decision is zero, so compare the decisions of the pairs.
+    source, twin = copy.copy(source), copy.copy(twin)
+    if hasattr(source, "decision_function_shape"):
+        source.decision_function_shape = twin.decision_function_shape = "ovo"
+    ours, theirs = getattr(source, method)(probes), getattr(twin, method)(probes)
+    scale = max(np.abs(ours).max(), np.abs(source.intercept_).max(), 1.0)
+    if ours.shape != theirs.shape or not np.abs(ours - theirs).max() <= 1e-6 * scale:
+        raise ValueError(f"its {method} differs; if X is far from the origin, scale it")
+    if len(getattr(source, "probA_", ())):
+        error = np.abs(source.predict_proba(probes) - twin.predict_proba(probes)).max()
+        if not error <= _COUPLING_ERROR:
+            raise ValueError(f"its predict_proba differs by {error:.2g}")
+
+
+def _probes(source: Any) -> Data:
+    """Some support vectors, near which every term counts; failing those, random rows."""
+    vectors = getattr(source, "support_vectors_", np.empty((0, 0)))
+    if vectors.shape[0]:
+        return vectors[:: -(-vectors.shape[0] // _PROBES)]
+    rows = max(1, min(_PROBES, 2**22 // source.n_features_in_))
+    return np.random.default_rng(0).random((rows, source.n_features_in_))

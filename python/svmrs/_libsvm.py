@@ -1,0 +1,163 @@
+"""LIBSVM's data files and model files."""
+
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._files import DataFile, Extras, FilePath, Outline, integer_labels, read_model, write
+from ._inputs import as_sparse, as_table, as_values
+from ._machine import KernelMachine
+from ._parameters import BOOLEAN, NONE, InvalidParameterError, integer
+from ._persistence import estimator_class, predictor, with_model
+from ._types import Data
+
+_RULES = {"n_features": NONE | integer(1, 2**31 - 1), "zero_based": NONE | BOOLEAN}
+
+
+def read_libsvm(
+    path: FilePath, *more: FilePath, n_features: int | None = None, zero_based: bool | None = None
+) -> tuple[Any, ...]:
+    """Read data files in LIBSVM's format, plain or compressed with gzip, bzip2 or xz.
+
+    Files that are read in one call get the same columns, so read a training and a test file
+    together: ``X, y, X_test, y_test = read_libsvm(train, test)``.
+
+    Parameters
+    ----------
+    path, *more : str or path
+        The files.
+    n_features : int or None, default=None
+        The number of columns; by default as many as any of the files uses. Further columns are
+        dropped with a warning.
+    zero_based : bool or None, default=None
+        Whether the first column has the index 0 or 1. None is 0 if any of the files has an index
+        0. With ``n_features``, which means that the columns must match some other data, it must
+        be given unless the indices end at exactly ``n_features``.
+
+    Returns
+    -------
+    X : CSR matrix of shape (n_samples, n_features)
+    y : ndarray of shape (n_samples,)
+        Both float64, and again for each further file.
+    """
+    _check(n_features=n_features, zero_based=zero_based)
+    paths = [os.fspath(name) for name in (path, *more)]
+    files = [DataFile.read(name) for name in paths]
+    first = _first_index(paths, files, n_features, zero_based)
+    used = max(1, *(file.largest_index + 1 - first for file in files))
+    width = n_features or used
+    results = []
+    for name, file in zip(paths, files, strict=True):
+        np.subtract(file.indices, first, out=file.indices)
+        X = as_sparse((*file.table()[:3], (len(file.labels), max(used, width))))
+        if used > width:
+            if dropped := np.count_nonzero(file.indices >= width):
+                message = f"{name}: dropped {dropped} values beyond the first {width} features"
+                warnings.warn(message, stacklevel=2)
+            X.resize(X.shape[0], width)
+        results += [X, file.labels]
+    return tuple(results)
+
+
+def _first_index(
+    paths: list[str], files: list[DataFile], n_features: int | None, zero_based: bool | None
+) -> int:
+    zeros = [(name, f.line_with_zero) for name, f in zip(paths, files, strict=True)]
+    zero = next((f"{name}: line {line}" for name, line in zeros if line), None)
+    if zero_based is not None:
+        if zero and not zero_based:
+            raise ValueError(f"{zero}: there is an index 0, but zero_based is False")
+        return int(not zero_based)
+    if n_features is not None and (zero or max(f.largest_index for f in files) != n_features):
+        raise ValueError(
+            f"{paths[0]}: its indices must count from the same base as those of the data with "
+            f"{n_features} features, and the file cannot tell which that is; read both files in "
+            "one call, or pass zero_based (False for LIBSVM's usual files)"
+        )
+    return int(zero is None)
+
+
+def write_libsvm(X: Data, y: Data, path: FilePath, *, zero_based: bool = False) -> None:
+    """Write samples X and numeric labels y in LIBSVM's format, with every digit that they need.
+
+    The file is replaced in one step, and compressed if its name ends in .gz, .bz2 or .xz.
+    """
+    _check(zero_based=zero_based)
+    write(path, _core.format_data(as_table(X), as_values(y, None), bool(zero_based), False))
+
+
+def load_libsvm_model(
+    path: FilePath, *, n_features: int | None = None, zero_based: bool | None = None
+) -> Any:
+    """Return the fitted SVC, NuSVC, SVR, NuSVR or OneClassSVM in a model file of svm-train.
+
+    The file does not hold C, nu or epsilon, so those keep their defaults. With more than two
+    classes, ``classes_`` has the file's order, because a tied vote goes to the first.
+
+    Parameters
+    ----------
+    path : str or path
+        The file.
+    n_features : int or None, default=None
+        The columns of the data to be predicted, which for a precomputed kernel are the training
+        rows. The file does not hold it; the default is the last column that the model uses.
+    zero_based : bool or None, default=None
+        Whether the training file's first column had the index 0. None is whether a support
+        vector has that index.
+    """
+    _check(n_features=n_features, zero_based=zero_based)
+    model, extras, _ = read_model(path, zero_based, n_features or 0)
+    outline = Outline.of(model)
+    if outline.width > (n_features or outline.width):
+        raise ValueError(f"{path}: the model uses {outline.width} features, not only {n_features}")
+    estimator = estimator_class(outline.estimator)(
+        kernel=outline.kernel, degree=outline.degree, coef0=outline.coef0
+    )
+    if outline.kernel not in ("linear", "precomputed"):
+        estimator.gamma = model.gamma()
+    estimator.n_features_in_ = outline.width
+    rows = outline.width if outline.kernel == "precomputed" else len(model.support())
+    estimator.shape_fit_ = rows, outline.width
+    if extras.labels:
+        estimator.classes_ = np.array(extras.labels)
+        estimator.class_weight_ = np.ones(len(extras.labels))
+        estimator.probability = bool(model.sigmoids())
+    if extras.laplace_scale is not None:
+        estimator.laplace_scale_ = extras.laplace_scale
+    if extras.density_marks:
+        estimator.density_marks_ = np.array(extras.density_marks)
+    estimator._fit_params = estimator.get_params()
+    return with_model(estimator, model)
+
+
+def save_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) -> None:
+    """Write a fitted kernel estimator as a model file for svm-predict.
+
+    The format holds integer labels, one-vs-one votes, and the linear, poly, rbf, sigmoid and
+    precomputed kernels. Anything else is refused. ``zero_based`` says whether the data files that
+    svm-predict will read give the first column the index 0.
+    """
+    _check(zero_based=zero_based)
+    machine = predictor(model)
+    if not isinstance(machine, KernelMachine):
+        name = type(machine).__name__
+        raise TypeError(f"LIBSVM's format holds kernel machines such as SVC, and not a {name}")
+    if machine._function is not None:
+        raise ValueError(f"LIBSVM's format cannot hold the kernel {machine._function[0]!r}")
+    extras = Extras(
+        integer_labels(getattr(machine, "classes_", np.empty(0))),
+        getattr(machine, "laplace_scale_", None),
+        list(getattr(machine, "density_marks_", ())),
+    )
+    if len(extras.labels) > 2 and getattr(machine, "break_ties", False):
+        raise ValueError("LIBSVM's format cannot hold break_ties=True; set it to False")
+    write(path, _core.format_model(machine._model, extras, bool(zero_based), None))
+
+
+def _check(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if not _RULES[name].accepts(value):
+            raise InvalidParameterError(f"{name} must be {_RULES[name].text}. Got {value!r}.")
