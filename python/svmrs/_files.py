@@ -4,6 +4,7 @@ The command line starts from here, so this imports neither scikit-learn nor SciP
 """
 
 import bz2
+import errno
 import gzip
 import lzma
 import os
@@ -69,6 +70,8 @@ def write(path: FilePath, content: bytes) -> None:
                 stream.write(content)
             return
         target = Path(os.path.realpath(name))
+        if target.exists() and not os.access(target, os.W_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
         # A file in a private folder gets the usual permissions, which a temporary file does not.
         with tempfile.TemporaryDirectory(prefix=".svmrs-", dir=target.parent) as folder:
             draft = Path(folder, "draft")

@@ -1,0 +1,58 @@
+"""svmrs predict."""
+
+import warnings
+
+import numpy as np
+
+from .._files import DataFile, Outline, read_model, write
+from .._types import Floats
+from . import report
+from .options import Parser, check_output
+
+
+def run(arguments: list[str]) -> None:
+    files = "test_file model_file output_file"
+    parser = Parser("predict", files, "Apply a model, as svm-predict does.")
+    parser.add_argument("test_file", help="lines of `label index:value ...`; any label will do")
+    parser.add_argument("model_file", help="from `svmrs train` or svm-train")
+    parser.add_argument("output_file", help="gets a prediction on each line")
+    parser.choice("-b", "probability", (0, 1), 0, "whether to predict probabilities")
+    parser.running()
+    options = parser.parse(arguments)
+    check_output(options.output_file, options.test_file, options.model_file)
+
+    # Both files keep their indices as written, so they cannot be read with different bases.
+    data = DataFile.read(options.test_file)
+    model, extras, listed = read_model(options.model_file, True, data.largest_index + 1)
+    outline = Outline.of(model)
+    if outline.kernel == "precomputed" and outline.width > data.largest_index + 1:
+        raise ValueError(
+            f"{options.test_file}: the model needs kernel values up to the index "
+            f"{outline.width - 1}, and the file ends at {data.largest_index}"
+        )
+    regression = outline.estimator.endswith("SVR")
+    calibrated = extras.laplace_scale is not None if regression else bool(model.sigmoids())
+    if options.probability and not calibrated:
+        raise ValueError(f"{options.model_file}: -b 1 needs an SVC or SVR trained with -b 1")
+    if calibrated and not options.probability and not options.quiet:
+        warnings.warn("the model has probabilities, which -b 1 would use", stacklevel=1)
+
+    def predict(output: str) -> Floats:
+        return model.predict(data.table(outline.width), output, (options.n_jobs, None, None))
+
+    if options.probability and not regression:
+        shares = predict("probabilities")[:, [extras.labels.index(label) for label in listed]]
+        predicted = np.take(listed, shares.argmax(axis=1)).astype(float)
+        row = "%d" + " %g" * len(listed) + "\n"
+        lines = [row % tuple(values) for values in np.column_stack([predicted, shares]).tolist()]
+        content = f"labels {' '.join(map(str, listed))}\n{''.join(lines)}".encode()
+    else:
+        predicted = predict("decisions" if regression else "labels").ravel()
+        if extras.labels:
+            predicted = np.take(extras.labels, predicted.astype(int)).astype(float)
+        content = report.prediction_lines(predicted)
+    write(options.output_file, content)
+    if not options.quiet:
+        if options.probability and regression:
+            print(f"target = prediction + Laplace noise with sigma={extras.laplace_scale:g}")
+        print(report.test_score(data.labels, predicted, regression=regression))
