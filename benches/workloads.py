@@ -84,6 +84,17 @@ FAMILY = {
     "http-oneclass": Workload("kdd_http", "OneClassSVM", {"nu": 0.05}, rows=100_000),
 }
 
+PEERS_OBJECTIVE = {"intercept_scaling": 1}
+LINEAR = {
+    "lin-imdb": Workload("imdb", "LinearSVC", PEERS_OBJECTIVE, "tfidf"),
+    "lin-a9a-hinge": Workload("a9a", "LinearSVC", PEERS_OBJECTIVE | {"loss": "hinge"}, None),
+    "lin-covtype": Workload("covtype_116k", "LinearSVC", PEERS_OBJECTIVE),
+    "lin-fashion": Workload(
+        "fashion_mnist_50k", "LinearSVC", PEERS_OBJECTIVE | {"C": 0.1}, "pixels", 20_000
+    ),
+    "lin-housing": Workload("california_housing", "LinearSVR", PEERS_OBJECTIVE),
+}
+
 GENERATED = {
     "digits": Workload(partial(datasets.load_digits, return_X_y=True), "SVC", {"C": 10}, None),
     "clusters": Workload(clusters(20_000, 16, n_clusters_per_class=4), "SVC"),
@@ -92,4 +103,4 @@ GENERATED = {
     "friedman": Workload(partial(datasets.make_friedman1, 10_000, noise=1, random_state=0), "SVR"),
 }
 
-SUITES = {"dense SVC": DENSE_SVC, "family": FAMILY, "generated": GENERATED}
+SUITES = {"dense SVC": DENSE_SVC, "family": FAMILY, "linear": LINEAR, "generated": GENERATED}

@@ -86,6 +86,12 @@ impl<'a> Control<'a> {
         if self.cancelled.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }
 
+    /// [`Self::check`], for step number `step` of a loop whose steps are short.
+    #[inline(always)]
+    pub(crate) fn check_now_and_then(&self, step: usize) -> Result<()> {
+        if step.is_multiple_of(256) { self.check() } else { Ok(()) }
+    }
+
     /// Replaces the outcome of cancelled work with the observer's error.
     pub(crate) fn conclude<T>(&self, outcome: Result<T>) -> Result<T> {
         self.cause.lock().unwrap().take().map_or(outcome, Err)

@@ -15,6 +15,7 @@
 //!         calibration: None,
 //!     }),
 //!     weights: None,
+//!     start: None,
 //! };
 //! let control = Control::default();
 //! let model = task.fit(&Options::default(), &control)?;
@@ -31,6 +32,7 @@ mod formulation;
 mod gram;
 pub mod io;
 mod kernel;
+mod linear;
 mod model;
 mod parallel;
 #[cfg(feature = "python")]
@@ -46,8 +48,9 @@ pub use error::{Error, Result};
 pub use formulation::{Formulation, Proof};
 pub use gram::KernelFunction;
 pub use kernel::{Family, Gamma, Kernel, Metric};
-pub use model::{Classes, Machine, Model, Multiclass, Output, Parts, Queries};
+pub use linear::{Intercept, Penalty};
+pub use model::{Classes, LinearModel, Machine, Model, Multiclass, Output, Parts, Queries};
 pub use parallel::available_threads;
 pub use simd::simd_level;
 pub use smo::Status;
-pub use train::{Labels, Options, Samples, Targets, Task};
+pub use train::{Labels, LinearLoss, LinearTask, Options, Samples, Targets, Task};

@@ -73,6 +73,11 @@ fn take_pool(threads: usize) -> Option<ThreadPool> {
     ThreadPoolBuilder::new().num_threads(threads).start_handler(|_| IN_POOL.set(true)).build().ok()
 }
 
+/// The threads that loops here and now can use.
+pub(crate) fn threads() -> usize {
+    if IN_POOL.get() { rayon::current_num_threads() } else { 1 }
+}
+
 /// Applies `task` to each item, in parallel inside [`run`], and keeps the order.
 pub(crate) fn map<I: Send, T: Send>(
     items: impl IntoIterator<Item = I>,

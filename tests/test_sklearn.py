@@ -34,6 +34,8 @@ NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
         NuSVC(nu=0.3),
         SVC(kernel="linear", multi_class="ovr"),
         SVC(kernel="precomputed"),
+        svmrs.LinearSVC(),
+        svmrs.LinearSVR(),
         SVR(kernel=kernels.Laplace()),
     ]
 )
@@ -54,7 +56,7 @@ def test_estimator_checks(estimator, check):
 def test_attributes_have_scikit_learns_layout_and_signs(name, classes, kernel, container):
     X, y = blobs(90, 4, classes, sep=1.2)
     y = y + np.sin(X[:, 0]) if name.endswith("SVR") else y
-    X = container(X)
+    X = container(X + 3 * (name == "OneClassSVM"))
     ours, theirs = (getattr(m, name)(kernel=kernel, tol=1e-9).fit(X, y) for m in (svmrs, svm))
     assert_array_equal(ours.support_, theirs.support_)
     assert_array_equal(ours.n_support_, theirs.n_support_)

@@ -3,9 +3,17 @@ from typing import Self, final
 import numpy as np
 from numpy.typing import NDArray
 
-from ._types import Floats, KernelSpec, Run, Table, Task
+from ._types import Floats, KernelSpec, LinearTask, Run, Table, Task
 
-__all__ = ["Model", "available_threads", "fit", "gram", "simd_level"]
+__all__ = [
+    "Model",
+    "available_threads",
+    "fit",
+    "fit_linear",
+    "gram",
+    "linear_decisions",
+    "simd_level",
+]
 
 @final
 class Model:
@@ -27,5 +35,9 @@ class Model:
 
 def fit(task: Task, run: Run) -> Model: ...
 def gram(kernel: KernelSpec, x: Table, z: Table, run: Run) -> Floats: ...
+def fit_linear(
+    task: LinearTask, run: Run
+) -> tuple[Floats, Floats, int, tuple[str, float, float, float]]: ...
+def linear_decisions(queries: Table, weights: Floats, intercepts: Floats, run: Run) -> Floats: ...
 def simd_level() -> str: ...
 def available_threads() -> int: ...

@@ -34,6 +34,9 @@ _PARAMETERS = """
         Whether to skip, until the final check, the rows that are far from mattering.
     cache_size : float or None, default=None
         A cap in MB on cached kernel values. None is a quarter of free memory, at most 2 GB.
+    warm_start : bool, default=False
+        Whether a refit starts from the last solution. The optimum is the same; it is found sooner
+        after a small change of the parameters, or when rows were appended.
     max_iter : int, default=-1
         The most solver steps for each problem; -1 is no limit.
     max_time : float or None, default=None
@@ -80,6 +83,7 @@ class KernelMachine(Estimator):
     gamma: float | str
     coef0: float
     shrinking: bool
+    warm_start: bool
     cache_size: float | None
 
     def __sklearn_tags__(self) -> Tags:
@@ -102,7 +106,8 @@ class KernelMachine(Estimator):
     def _fit(self, X: Data, y: Data, sample_weight: Data) -> None:
         with self._fitting() as run:
             task, samples = self._task(X, y, sample_weight)
-            self._model = _core.fit(task, run)
+            start = vars(self).get("_model") if self.warm_start else None
+            self._model = _core.fit(task._replace(start=start), run)
             self._function = None
             if samples is not None:
                 support = copy.deepcopy(samples.take(self._model.support()))

@@ -35,6 +35,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         tol: float = 1e-3,
         shrinking: bool = True,
         cache_size: float | None = None,
+        warm_start: bool = False,
         max_iter: int = -1,
         max_time: float | None = None,
         n_jobs: int | None = None,

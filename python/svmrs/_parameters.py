@@ -61,6 +61,7 @@ RULES = {
     "shrinking": BOOLEAN,
     "tol": POSITIVE,
     "verbose": BOOLEAN | integer(0),
+    "warm_start": BOOLEAN,
 }
 
 
@@ -68,10 +69,10 @@ class InvalidParameterError(ValueError, TypeError):
     """A parameter has the wrong type or value."""
 
 
-def check_parameters(owner: object, rules: Mapping[str, Rule]) -> None:
+def check_parameters(owner: object, rules: Mapping[str, Rule], title: str = "") -> None:
     for name, value in vars(owner).items():
         if name in rules and not rules[name].accepts(value):
             raise InvalidParameterError(
-                f"The {name!r} parameter of {type(owner).__name__} must be {rules[name].text}. "
-                f"Got {value!r} instead."
+                f"The {name!r} parameter of {title or type(owner).__name__} must be "
+                f"{rules[name].text}. Got {value!r} instead."
             )

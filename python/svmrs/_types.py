@@ -43,3 +43,21 @@ class Task(NamedTuple):
     labels: LabelSpec | None = None
     values: Floats | None = None
     weights: Floats | None = None
+    start: Any = None
+    """The core's model to start from."""
+
+
+class LinearTask(NamedTuple):
+    table: Table
+    weights: Floats | None
+    c: float
+    squared: bool
+    fit_intercept: bool
+    intercept_scaling: float | None
+    tol: float
+    max_iter: int | None
+    labels: LabelSpec | None = None
+    values: Floats | None = None
+    epsilon: float = 0.0
+    crammer_singer: bool = False
+    l1: bool = False

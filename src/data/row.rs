@@ -102,33 +102,42 @@ impl Row<'_> {
     /// Σ term(column, value) over the stored entries, in several chains so that it vectorises.
     #[inline(always)]
     pub(crate) fn sum(self, term: impl Fn(usize, f64) -> f64) -> f64 {
-        let mut total = 0.0;
-        with_entries!(self, entries => if let Entries::Contiguous(values) = entries {
-            let (chunks, tail) = values.as_chunks::<8>();
-            let mut sums = [0.0; 8];
-            for (k, chunk) in chunks.iter().enumerate() {
-                for lane in 0..8 {
-                    sums[lane] += term(8 * k + lane, chunk[lane].wide());
+        with_entries!(self, entries => match entries {
+            Entries::Contiguous(values) => sum_of(values.len(), |k| term(k, values[k].wide())),
+            Entries::Strided(values, stride) => sum_of(self.len(), |k| term(k, values[k * stride].wide())),
+            Entries::Sparse(columns, values) => {
+                let columns = &columns[..values.len()];
+                sum_of(values.len(), |k| term(columns[k] as usize, values[k].wide()))
+            }
+        })
+    }
+
+    /// (row − origin)·weights. An origin is for dense rows only.
+    #[inline(always)]
+    pub(crate) fn dot_from(self, origin: Option<&[f64]>, weights: &[f64]) -> f64 {
+        with_entries!(self, entries => match (entries, origin) {
+            (Entries::Contiguous(values), None) => sum_pairs(values, weights, weights, |x, w, _| x * w),
+            (Entries::Contiguous(values), Some(origin)) => sum_pairs(values, weights, origin, |x, w, o| (x - o) * w),
+            (_, None) => self.sum(|column, value| value * weights[column]),
+            (_, Some(origin)) => self.sum(|column, value| (value - origin[column]) * weights[column]),
+        })
+    }
+
+    /// sums += factor × (row − origin). An origin is for dense rows only.
+    #[inline(always)]
+    pub(crate) fn add_from(self, origin: Option<&[f64]>, factor: f64, sums: &mut [f64]) {
+        with_entries!(self, entries => match (entries, origin) {
+            (Entries::Contiguous(values), None) => {
+                sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value.wide());
+            }
+            (Entries::Contiguous(values), Some(origin)) => {
+                for ((sum, value), origin) in sums.iter_mut().zip(values).zip(origin) {
+                    *sum += factor * (value.wide() - origin);
                 }
             }
-            for (k, value) in tail.iter().enumerate() {
-                total += term(8 * chunks.len() + k, value.wide());
-            }
-            return total + sums.iter().sum::<f64>();
-        });
-        self.for_each(|column, value| total += term(column, value));
-        total
-    }
-
-    #[inline(always)]
-    pub(crate) fn dot(self, weights: &[f64]) -> f64 {
-        self.sum(|column, value| value * weights[column])
-    }
-
-    /// sums += factor × row.
-    #[inline(always)]
-    pub(crate) fn add_to(self, sums: &mut [f64], factor: f64) {
-        self.for_each(|column, value| sums[column] += factor * value);
+            (_, None) => self.for_each(|column, value| sums[column] += factor * value),
+            (_, Some(origin)) => self.for_each(|k, value| sums[k] += factor * (value - origin[k])),
+        })
     }
 
     /// The number of stored entries.
@@ -156,4 +165,43 @@ impl Row<'_> {
         other.for_each(|column, value| equal &= value == self.get(column));
         equal
     }
+}
+
+/// Σ term(k) for k below `len`, in four chains.
+#[inline(always)]
+fn sum_of(len: usize, term: impl Fn(usize) -> f64) -> f64 {
+    let mut sums = [0.0; 4];
+    for first in (0..len / 4).map(|chunk| 4 * chunk) {
+        for (lane, sum) in sums.iter_mut().enumerate() {
+            *sum += term(first + lane);
+        }
+    }
+    for k in len / 4 * 4..len {
+        sums[0] += term(k);
+    }
+    (sums[0] + sums[2]) + (sums[1] + sums[3])
+}
+
+/// Σ term(valuesₖ, aₖ, bₖ), in whole vectors as far as they go.
+#[inline(always)]
+fn sum_pairs<V: Real>(
+    values: &[V],
+    a: &[f64],
+    b: &[f64],
+    term: impl Fn(f64, f64, f64) -> f64,
+) -> f64 {
+    let (a, b) = (a[..values.len()].as_chunks::<8>(), b[..values.len()].as_chunks::<8>());
+    let (chunks, tail) = values.as_chunks::<8>();
+    let mut sums = [0.0; 8];
+    for ((values, a), b) in chunks.iter().zip(a.0).zip(b.0) {
+        for k in 0..8 {
+            sums[k] += term(values[k].wide(), a[k], b[k]);
+        }
+    }
+    let mut total =
+        ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
+    for ((value, &a), &b) in tail.iter().zip(a.1).zip(b.1) {
+        total += term(value.wide(), a, b);
+    }
+    total
 }

@@ -39,7 +39,7 @@ pub(crate) fn combine_rows(
             row.read(origin, &mut centred);
             add_scaled(&mut sums, coefficient, &centred);
         } else {
-            row.add_to(&mut sums, coefficient);
+            row.add_from(None, coefficient, &mut sums);
         }
     });
     sums

@@ -16,7 +16,7 @@ mod reading;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use program::Problem;
+pub(crate) use program::{Problem, moments};
 pub(crate) use reading::Fitted;
 pub use reading::Proof;
 
@@ -58,7 +58,7 @@ pub enum Formulation {
 
 impl Formulation {
     pub(crate) fn check(&self) -> Result<()> {
-        if let Self::CSvc { c } | Self::Svr { c, .. } | Self::NuSvr { c, .. } = *self {
+        if let Some(c) = self.cost() {
             ensure!(c > 0.0, "C must be positive, got {c}");
             ensure!(c < 1e100 || self.is_hard_margin(), "C must be below 1e100, got {c:e}");
         }
@@ -74,6 +74,14 @@ impl Formulation {
     /// Whether it classifies.
     pub fn is_classifier(&self) -> bool {
         matches!(self, Self::CSvc { .. } | Self::NuSvc { .. })
+    }
+
+    /// C, if it has one.
+    fn cost(&self) -> Option<f64> {
+        match *self {
+            Self::CSvc { c } | Self::Svr { c, .. } | Self::NuSvr { c, .. } => Some(c),
+            Self::NuSvc { .. } | Self::OneClass { .. } => None,
+        }
     }
 
     fn is_hard_margin(&self) -> bool {

@@ -18,6 +18,8 @@ pub(crate) struct Problem {
     pub(crate) targets: Vec<f64>,
     /// Positive.
     pub(crate) weights: Vec<f64>,
+    /// Coefficients near the optimum, to start from; empty for a cold start. They need not be feasible.
+    pub(crate) start: Vec<f64>,
 }
 
 impl Problem {
@@ -29,6 +31,21 @@ impl Problem {
             samples: kept.iter().map(|&k| self.samples[k]).collect(),
             targets: kept.iter().map(|&k| self.targets[k]).collect(),
             weights: kept.iter().map(|&k| self.weights[k]).collect(),
+            start: kept.iter().filter_map(|&k| self.start.get(k).copied()).collect(),
+        }
+    }
+
+    /// Adapts coefficients that solved an `earlier` formulation. They grow with C, since nearly all
+    /// that were at their bound stay there.
+    pub(crate) fn carry_over(&self, earlier: Formulation, coefficients: &mut [f64]) {
+        if let Some((now, before)) = self.formulation.cost().zip(earlier.cost())
+            && (now / before).is_normal()
+        {
+            for (value, weight) in coefficients.iter_mut().zip(&self.weights) {
+                let at_bound = value.abs() >= before * weight * (1.0 - 1e-12);
+                *value =
+                    if at_bound { (now * weight).copysign(*value) } else { *value * now / before };
+            }
         }
     }
 
@@ -45,9 +62,7 @@ impl Problem {
 
     /// The mean and standard deviation of the targets. Regression is solved about the mean.
     pub(super) fn target_moments(&self) -> (f64, f64) {
-        let (total, first) = (self.weights.iter().sum::<f64>(), self.targets[0]);
-        let mean = first + self.rows().map(|(y, w)| w / total * (y - first)).sum::<f64>();
-        (mean, self.rows().map(|(y, w)| w / total * (y - mean).powi(2)).sum::<f64>().sqrt())
+        moments(self.rows())
     }
 
     pub(super) fn program(&self, source: &Source) -> Result<Program> {
@@ -55,35 +70,54 @@ impl Problem {
         let by_class = |cap: f64| -> Vec<Variable> {
             self.rows().map(|(y, w)| variable(y * cap * w, 0.0, usize::from(y < 0.0))).collect()
         };
-        let (variables, unit) = match self.formulation {
+        // The variables, each group's sum, and the unit of `tol`.
+        let (mut variables, sums, unit) = match self.formulation {
             _ if self.formulation.is_hard_margin() => {
-                let mut variables = by_class(f64::INFINITY);
-                fill(&mut variables, 0..self.samples.len(), 1.0);
-                (variables, Unit::Margin)
+                (by_class(f64::INFINITY), [1.0, -1.0], Unit::Margin)
             }
-            Formulation::CSvc { c } => {
-                (self.rows().map(|(y, w)| variable(y * c * w, y, 0)).collect(), Unit::Fixed(1.0))
-            }
+            Formulation::CSvc { c } => (
+                self.rows().map(|(y, w)| variable(y * c * w, y, 0)).collect(),
+                [0.0; 2],
+                Unit::Fixed(1.0),
+            ),
             Formulation::NuSvc { nu } => {
-                let mut variables = by_class(1.0);
-                fill(&mut variables, self.least_typical_first(source)?, nu * total / 2.0);
-                (variables, Unit::Margin)
+                (by_class(1.0), [0.5, -0.5].map(|side| side * nu * total), Unit::Margin)
             }
-            Formulation::Svr { c, epsilon } => self.tube(c, epsilon, 0),
+            Formulation::Svr { c, epsilon } => {
+                let (variables, unit) = self.tube(c, epsilon, 0);
+                (variables, [0.0; 2], unit)
+            }
             Formulation::NuSvr { c, nu } => {
-                let (mut variables, unit) = self.tube(c, 0.0, 1);
-                // Both layers fill the same samples, so the coefficients start at zero.
-                fill(&mut variables, 0..2 * self.samples.len(), c * nu * total / 2.0);
-                (variables, unit)
+                let (variables, unit) = self.tube(c, 0.0, 1);
+                (variables, [0.5, -0.5].map(|side| side * c * nu * total), unit)
             }
             Formulation::OneClass { nu } => {
-                let mut variables = by_class(1.0);
-                fill(&mut variables, self.least_typical_first(source)?, nu * total);
                 let factors = self.samples.iter().map(|&sample| source.rounding[sample as usize]);
                 let typical = factors.sum::<f64>() / self.samples.len() as f64;
-                (variables, Unit::Threshold { floor: 1e-7 * nu * total * typical * typical })
+                (
+                    by_class(1.0),
+                    [nu * total, 0.0],
+                    Unit::Threshold { floor: 1e-7 * nu * total * typical * typical },
+                )
             }
         };
+        let mut order = Vec::from_iter(0..variables.len());
+        if !self.start.is_empty() {
+            // A margin's coefficients were scaled after solving.
+            let size: f64 = self.start.iter().map(|value| value.abs()).sum();
+            let factor =
+                if matches!(unit, Unit::Margin) && size > 0.0 { 2.0 * sums[0] / size } else { 1.0 };
+            for (variable, start) in variables.iter_mut().zip(self.start.iter().cycle()) {
+                variable.value = (factor * start).clamp(variable.lower, variable.upper);
+            }
+            order.sort_by_key(|&k| (!variables[k].is_free(), variables[k].value == 0.0));
+        } else if matches!(
+            self.formulation,
+            Formulation::NuSvc { .. } | Formulation::OneClass { .. }
+        ) {
+            order = self.least_typical_first(source)?;
+        }
+        meet_sums(&mut variables, &order, sums);
         Ok(Program { samples: self.samples.clone(), variables, unit })
     }
 
@@ -98,7 +132,7 @@ impl Problem {
 
     /// The positions by how much more they resemble a sketch of their own class than of the other.
     /// The least typical are the likeliest support vectors.
-    fn least_typical_first(&self, source: &Source) -> Result<impl Iterator<Item = usize>> {
+    fn least_typical_first(&self, source: &Source) -> Result<Vec<usize>> {
         let len = self.samples.len();
         let mut likeness = vec![0.0; len];
         if len > 4 * SKETCH {
@@ -113,8 +147,16 @@ impl Problem {
         let key = |k: usize| self.targets[k] * likeness[k];
         let mut order: Vec<usize> = (0..len).collect();
         order.sort_by(|&a, &b| key(a).total_cmp(&key(b)));
-        Ok(order.into_iter())
+        Ok(order)
     }
+}
+
+/// The mean and standard deviation of values with weights. Equal values have no deviation at all.
+pub(crate) fn moments(values: impl Iterator<Item = (f64, f64)> + Clone) -> (f64, f64) {
+    let total: f64 = values.clone().map(|value| value.1).sum();
+    let first = values.clone().next().map_or(0.0, |value| value.0);
+    let mean = first + values.clone().map(|(y, w)| w / total * (y - first)).sum::<f64>();
+    (mean, values.map(|(y, w)| w / total * (y - mean).powi(2)).sum::<f64>().sqrt())
 }
 
 /// A variable at zero, between zero and `bound`.
@@ -122,18 +164,23 @@ fn variable(bound: f64, target: f64, group: usize) -> Variable {
     Variable { value: 0.0, lower: bound.min(0.0), upper: bound.max(0.0), target, group }
 }
 
-/// Moves variables to their bounds, in `order`, until each group's sum has the size `amount`.
-fn fill(variables: &mut [Variable], order: impl Iterator<Item = usize>, amount: f64) {
-    let mut left = [amount; 2];
-    for k in order {
-        let variable = &mut variables[k];
-        let (bound, left) = (variable.lower + variable.upper, &mut left[variable.group]);
-        // What rounding leaves over or short must not make a variable look free.
-        let crumb = 1e-13 * amount;
-        if *left > crumb {
-            variable.value =
-                if bound.abs() <= *left + crumb { bound } else { left.copysign(bound) };
-            *left -= variable.value.abs();
+/// Moves variables as far as they go, in `order`, until each group has its sum. From zero, the
+/// two layers of a ν-SVR fill the same samples, so their coefficients stay zero.
+fn meet_sums(variables: &mut [Variable], order: &[usize], mut missing: [f64; 2]) {
+    let size: f64 = variables.iter().map(|variable| variable.value.abs()).sum();
+    // What rounding leaves over or short must not make a variable look free.
+    let crumb = 1e-14 * size.max(10.0 * missing[0]);
+    variables.iter().for_each(|variable| missing[variable.group] -= variable.value);
+    for &k in order {
+        let (before, missing) = (variables[k].value, &mut missing[variables[k].group]);
+        if missing.abs() > crumb {
+            let room = variables[k].room(*missing);
+            variables[k].shift(if room <= missing.abs() + crumb {
+                room.copysign(*missing)
+            } else {
+                *missing
+            });
+            *missing -= variables[k].value - before;
         }
     }
 }

@@ -30,10 +30,7 @@ impl Gram<f64> for Primal<'_> {
         parallel::map(columns.chunks(len).zip(sums.chunks_mut(len)), |(columns, sums)| {
             vectorized!(_ => for (&column, sum) in columns.iter().zip(sums) {
                 let row = matrix.row(rows[column as usize] as usize);
-                *sum += offset + match origin.filter(|_| stored_whole) {
-                    Some(origin) => row.sum(|k, value| (value - origin[k]) * weights[k]),
-                    None => row.dot(&weights),
-                };
+                *sum += offset + row.dot_from(origin.filter(|_| stored_whole), &weights);
             });
             control.check()
         })?;

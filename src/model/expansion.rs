@@ -96,7 +96,7 @@ impl Expansion {
             Self::Linear(planes) => {
                 vectorized!(_ => for ((weights, constant), sums) in planes.iter().zip(sums) {
                     for (&row, sum) in rows.iter().zip(sums) {
-                        *sum = queries.row(row as usize).dot(weights) + constant;
+                        *sum = queries.row(row as usize).dot_from(None, weights) + constant;
                     }
                 });
                 Ok(())

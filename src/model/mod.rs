@@ -2,6 +2,7 @@
 
 mod classes;
 mod expansion;
+mod linear;
 mod predict;
 
 use std::sync::OnceLock;
@@ -10,12 +11,16 @@ use serde::{Deserialize, Serialize};
 
 pub use classes::{Classes, Multiclass};
 use expansion::Expansion;
+pub use linear::LinearModel;
 pub use predict::{Output, Queries};
 
 use crate::calibration::Sigmoid;
 use crate::data::{Frame, Matrix, combine_rows};
 use crate::formulation::{Formulation, Proof};
 use crate::kernel::Kernel;
+
+/// The one-vs-rest decision value of a class that had no weight: below any other.
+pub(crate) const ABSENT: f64 = -1e30;
 
 /// One decision function: Σ coefficient × K(support vector, x) + intercept.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

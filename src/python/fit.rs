@@ -58,6 +58,18 @@ pub(super) struct LabelSpec<'py>(
     Option<u64>,
 );
 
+impl LabelSpec<'_> {
+    pub(super) fn parse(&self) -> PyResult<Labels<'_>> {
+        let Self(labels, class_weights, rest, calibration) = self;
+        Ok(Labels {
+            labels: labels.as_slice()?,
+            class_weights: class_weights.as_slice()?,
+            multiclass: if *rest { Multiclass::OneVsRest } else { Multiclass::OneVsOne },
+            calibration: *calibration,
+        })
+    }
+}
+
 /// Python's `(tol, max_iter, shrinking, cache bytes)`.
 #[derive(FromPyObject)]
 pub(super) struct OptionSpec(f64, Option<u64>, bool, Option<usize>);
@@ -73,6 +85,7 @@ pub(super) struct TaskSpec<'py> {
     labels: Option<LabelSpec<'py>>,
     values: Option<PyReadonlyArray1<'py, f64>>,
     weights: Option<PyReadonlyArray1<'py, f64>>,
+    start: Option<Py<PyModel>>,
     options: OptionSpec,
 }
 
@@ -96,20 +109,15 @@ impl TaskSpec<'_> {
             _ => return Err(invalid!("a task needs samples").into()),
         };
         let targets = match (&self.labels, &self.values) {
-            (Some(LabelSpec(labels, class_weights, rest, calibration)), _) => {
-                Targets::Classes(Labels {
-                    labels: labels.as_slice()?,
-                    class_weights: class_weights.as_slice()?,
-                    multiclass: if *rest { Multiclass::OneVsRest } else { Multiclass::OneVsOne },
-                    calibration: *calibration,
-                })
-            }
+            (Some(labels), _) => Targets::Classes(labels.parse()?),
             (None, Some(values)) => Targets::Values(values.as_slice()?),
             (None, None) => Targets::None,
         };
         let weights = self.weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
+        let start = self.start.as_ref().map(|model| &model.get().0);
         let OptionSpec(tol, max_iter, shrinking, cache_bytes) = self.options;
-        let task = Task { formulation: self.formulation.parse()?, samples, targets, weights };
+        let task =
+            Task { formulation: self.formulation.parse()?, samples, targets, weights, start };
         work(task, Options { tol, max_iter, shrinking, cache_bytes })
     }
 }

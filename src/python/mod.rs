@@ -3,6 +3,7 @@
 mod arrays;
 mod fit;
 mod io;
+mod linear;
 mod model;
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
@@ -60,6 +61,8 @@ mod _core {
 
     #[pymodule_export]
     use super::fit::{fit, gram};
+    #[pymodule_export]
+    use super::linear::{fit_linear, linear_decisions};
     #[pymodule_export]
     use super::model::PyModel;
 

@@ -7,7 +7,7 @@ use pyo3::types::PyType;
 use super::Run;
 use super::arrays::{Table, export, table};
 use crate::error::invalid;
-use crate::{Family, Machine, Model, Output, Queries};
+use crate::{Family, Machine, Model, Output, Proof, Queries};
 
 #[pyclass(frozen, name = "Model", module = "svmrs._core")]
 pub(super) struct PyModel(pub(super) Model);
@@ -108,9 +108,14 @@ impl PyModel {
         self.0.parts().basis.as_ref().map(|(kernel, _)| kernel.gamma)
     }
 
-    /// The worst status and violation, and the total objective and duality gap.
-    fn proof(&self) -> (String, f64, f64, f64) {
-        let proof = self.0.parts().proof();
-        (format!("{:?}", proof.status), proof.violation, proof.objective, proof.duality_gap)
+    fn proof(&self) -> Summary {
+        summary(self.0.parts().proof())
     }
+}
+
+/// The status, the violation, the objective and the duality gap.
+pub(super) type Summary = (String, f64, f64, f64);
+
+pub(super) fn summary(proof: Proof) -> Summary {
+    (format!("{:?}", proof.status), proof.violation, proof.objective, proof.duality_gap)
 }

@@ -56,7 +56,15 @@ pub fn simd_level() -> &'static str {
 
 /// Evaluates the body with `simd` bound to the current level's token. Whatever the body calls must
 /// be `#[inline(always)]` to be compiled for that level.
+///
+/// `vectorized!(try body)` is for a loop that uses `?`, and gives a `Result`.
 macro_rules! vectorized {
+    (try $body:expr) => {
+        vectorized!(_ => {
+            $body;
+            $crate::error::Result::Ok(())
+        })
+    };
     ($simd:pat => $body:expr) => {
         match $crate::simd::ISA.0 {
             $crate::simd::Isa::Scalar(token) => vectorized!(token, $simd, $body),

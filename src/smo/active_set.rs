@@ -11,6 +11,8 @@ use super::Levels;
 use super::cholesky::Cholesky;
 use super::selection::Member;
 use super::subproblem::Block;
+use crate::control::Control;
+use crate::error::Result;
 use crate::simd::{add_scaled, dot};
 
 /// A variable joins the basis if its pivot exceeds this share of its diagonal entries.
@@ -37,6 +39,7 @@ pub(super) struct ActiveSet<'a> {
     /// The variable whose move a basic variable blocked.
     entering: Option<usize>,
     basis_state: BasisState,
+    pub(super) largest_basis: usize,
     /// Multiply-adds so far.
     pub(super) work: f64,
 }
@@ -53,26 +56,34 @@ impl<'a> ActiveSet<'a> {
             waiting,
             entering: None,
             basis_state: BasisState::Unsolved,
+            largest_basis: 0,
             work: 0.0,
         };
         solver.choose_anchors();
         solver
     }
 
-    pub(super) fn basis_len(&self) -> usize {
-        self.basis.len()
-    }
-
-    /// Tries one waiting variable for the basis; false if none was left. Pivots need that first.
-    pub(super) fn prepare(&mut self) -> bool {
-        let Some(k) = self.waiting.pop() else { return false };
-        let row = self.factor_row(k);
-        self.admit(k, &row);
-        true
+    /// Takes up to `limit` pivots, until the violation is at most `goal`. Returns their number.
+    pub(super) fn run(&mut self, goal: f64, limit: u64, control: &Control) -> Result<u64> {
+        // Far more pivots than variables would only be chasing rounding.
+        let (limit, mut pivots) = (limit.min(10 * self.members.len() as u64 + 100), 0);
+        while pivots < limit && !control.out_of_time() {
+            control.check()?;
+            if let Some(k) = self.waiting.pop() {
+                let row = self.factor_row(k);
+                self.admit(k, &row);
+            } else if self.pivot(goal) {
+                pivots += 1;
+            } else {
+                break;
+            }
+            self.largest_basis = self.largest_basis.max(self.basis.len());
+        }
+        Ok(pivots)
     }
 
     /// Makes one move; false if the violation is at most `goal` or no move gains anything.
-    pub(super) fn pivot(&mut self, goal: f64) -> bool {
+    fn pivot(&mut self, goal: f64) -> bool {
         let levels = Levels::of(self.members);
         if levels.violation() <= goal {
             return false;

@@ -10,6 +10,7 @@
 
 mod active_set;
 mod cholesky;
+mod dense;
 mod outer;
 mod pairwise;
 mod program;
@@ -19,6 +20,7 @@ mod subproblem;
 mod watch;
 mod working_set;
 
+pub(crate) use dense::minimise_in_box;
 pub use outer::Status;
 pub(crate) use outer::{Settings, Solution, solve};
 pub(crate) use program::{Levels, Program, Unit, Variable};

@@ -24,19 +24,19 @@ impl Variable {
     }
 
     #[inline(always)]
-    pub(super) fn is_free(&self) -> bool {
+    pub(crate) fn is_free(&self) -> bool {
         self.can_rise() && self.can_fall()
     }
 
     /// How far it can move in the direction of `sign`.
     #[inline(always)]
-    pub(super) fn room(&self, sign: f64) -> f64 {
+    pub(crate) fn room(&self, sign: f64) -> f64 {
         if sign > 0.0 { self.upper - self.value } else { self.value - self.lower }
     }
 
     /// Moves by `step`, landing exactly on a bound that it reaches within rounding.
     #[inline(always)]
-    pub(super) fn shift(&mut self, step: f64) {
+    pub(crate) fn shift(&mut self, step: f64) {
         let bound = if step > 0.0 { self.upper } else { self.lower };
         let slack = 8.0 * f64::EPSILON * self.value.abs().max(step.abs());
         let reaches = step != 0.0 && self.room(step) - step.abs() <= slack;

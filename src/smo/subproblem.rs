@@ -26,15 +26,24 @@ pub(super) struct Block<T> {
 
 impl<T: Real> Block<T> {
     fn load(&mut self, gram: &dyn Gram<T>, members: &[Member]) -> Result<&Self> {
-        if self.samples.iter().eq(members.iter().map(|member| &member.sample)) {
-            return Ok(self);
+        let samples = Vec::from_iter(members.iter().map(|member| member.sample));
+        if samples != self.samples {
+            self.fill(samples.len(), |rows| gram.block(&samples, rows))?;
+            self.samples = samples;
         }
-        let len = members.len();
-        self.samples = members.iter().map(|member| member.sample).collect();
+        Ok(self)
+    }
+
+    /// Makes it a square of side `len`, whose rows `write` sets.
+    pub(super) fn fill(
+        &mut self,
+        len: usize,
+        write: impl FnOnce(&mut [&mut [T]]) -> Result<()>,
+    ) -> Result<()> {
         self.stride = len.next_multiple_of(2 * MAX_LANES);
         let mut rows: Vec<_> =
             self.values.reset(len * self.stride).chunks_mut(self.stride).collect();
-        gram.block(&self.samples, &mut rows)?;
+        write(&mut rows)?;
         let diagonal = self.diagonal.reset(self.stride);
         diagonal.fill(T::default());
         for (k, row) in rows.iter_mut().enumerate() {
@@ -44,7 +53,7 @@ impl<T: Real> Block<T> {
         let largest =
             diagonal.iter().fold(0.0f64, |largest, value| largest.max(value.wide().abs()));
         self.smallest = 1e-6 * if largest > 0.0 { largest } else { 1.0 };
-        Ok(self)
+        Ok(())
     }
 
     #[inline(always)]
@@ -161,19 +170,10 @@ impl<'a> Subsolver<'a> {
     }
 
     fn directly(&mut self, block: &Block<f64>, members: &mut [Member], goal: f64) -> Result<()> {
-        let limit = self.limit.min(self.iterations + 10 * members.len() as u64 + 100);
-        let (mut solver, mut largest_basis) = (ActiveSet::new(block, members), 0);
-        while self.iterations < limit && !self.control.out_of_time() {
-            self.control.check()?;
-            if !solver.prepare() {
-                if !solver.pivot(goal) {
-                    break;
-                }
-                self.iterations += 1;
-            }
-            largest_basis = largest_basis.max(solver.basis_len());
-        }
-        self.direct_cost = Some(if largest_basis <= SMALL_BASIS { 0.0 } else { solver.work });
+        let mut solver = ActiveSet::new(block, members);
+        self.iterations += solver.run(goal, self.limit - self.iterations, self.control)?;
+        self.direct_cost =
+            Some(if solver.largest_basis <= SMALL_BASIS { 0.0 } else { solver.work });
         Ok(())
     }
 }

@@ -75,6 +75,7 @@ impl<'a> Calibrator<'a> {
         let mut by_fold = parallel::map(0..FOLDS, |fold| {
             let held = problem.subset(|position| fold_of(position) == fold).samples;
             let mut rest = problem.subset(|position| fold_of(position) != fold);
+            rest.start.clear();
             if let Formulation::NuSvc { nu } = rest.formulation {
                 let nu = nu.min(Problem::largest_nu(rest.class_weights()));
                 rest.formulation = Formulation::NuSvc { nu };

@@ -2,9 +2,12 @@
 
 mod assemble;
 mod calibrate;
+mod linear;
 mod set;
+mod start;
 mod task;
 
+pub use linear::{LinearLoss, LinearTask};
 pub use task::{Labels, Options, Samples, Targets, Task};
 
 use calibrate::Calibrator;
@@ -27,13 +30,15 @@ impl Task<'_> {
             let splits = set.splits();
             let (settings, calibrator) = (options.settings(), Calibrator::new(self, &set));
             control.report(|progress| progress.problems = splits.len());
-            let machines = parallel::map(splits, |split| {
-                let problem = match set.problem(self.formulation, split) {
+            let machines = parallel::map(splits.into_iter().enumerate(), |(index, split)| {
+                let mut problem = match set.problem(self.formulation, split) {
                     Ok(problem) => problem,
                     Err(constant) => {
                         return Ok((constant, calibrator.as_ref().map(|_| Default::default())));
                     }
                 };
+                problem.start =
+                    start::coefficients(self, &set, &problem, index, &settings, control)?;
                 let solved = match &calibrator {
                     Some(calibrator) => calibrator.solve(&problem, &source, &settings, control)?,
                     None => (problem.solve(&source, &settings, control)?, None),

@@ -9,7 +9,7 @@ use crate::error::{Result, ensure};
 use crate::formulation::{Fitted, Formulation, Problem};
 use crate::gram::{Budget, CachePlan, Source};
 use crate::kernel::Kernel;
-use crate::model::{Classes, Multiclass};
+use crate::model::{ABSENT, Classes, Multiclass};
 
 /// The positive and the negative class of a problem; `None` is all the others.
 pub(super) type Split = (usize, Option<usize>);
@@ -92,10 +92,7 @@ impl TrainingSet {
         let Some(classes) = &self.classes else { return Ok(()) };
         let total = |class| self.weights[self.samples_of(class)].iter().sum::<f64>();
         let totals: Vec<f64> = (0..classes.len()).map(total).filter(|&total| total > 0.0).collect();
-        ensure!(
-            totals.len() > 1,
-            "a classifier needs at least 2 classes with positive weight in y; got 1 class"
-        );
+        ensure!(totals.len() > 1, "{}", super::task::ONE_CLASS);
         let least = totals.iter().copied().fold(f64::INFINITY, f64::min);
         let opposed = match classes.multiclass {
             Multiclass::OneVsOne => totals.iter().copied().fold(0.0, f64::max),
@@ -170,13 +167,17 @@ impl TrainingSet {
                     f64::from(absent(negative)) - f64::from(absent(positive)),
                 ));
             }
-            // Below any decision value of the other classes.
-            None if absent(positive) => return Err(Fitted::constant(-1e30)),
+            None if absent(positive) => return Err(Fitted::constant(ABSENT)),
             Some(negative) => vec![positive.min(negative), positive.max(negative)],
             None => (0..self.costs.len()).collect(),
         };
-        let mut problem =
-            Problem { formulation, samples: vec![], targets: vec![], weights: vec![] };
+        let mut problem = Problem {
+            formulation,
+            samples: vec![],
+            targets: vec![],
+            weights: vec![],
+            start: vec![],
+        };
         for class in classes {
             let (span, sign) = (self.samples_of(class), if class == positive { 1.0 } else { -1.0 });
             problem.samples.extend(span.start as u32..span.end as u32);

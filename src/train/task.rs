@@ -5,11 +5,14 @@ use crate::error::{Result, ensure};
 use crate::formulation::Formulation;
 use crate::gram::KernelFunction;
 use crate::kernel::{Family, Gamma};
-use crate::model::Multiclass;
+use crate::model::{Model, Multiclass};
 use crate::smo::Settings;
 
 /// The most two-class problems that one-vs-one takes on, and one-vs-rest.
 const MOST_MACHINES: [usize; 2] = [1_000_000, 20_000];
+
+pub(super) const ONE_CLASS: &str =
+    "a classifier needs at least 2 classes with positive weight in y; got 1 class";
 
 /// The training samples, and how to compare two of them.
 #[derive(Clone, Copy)]
@@ -58,6 +61,9 @@ pub struct Task<'a> {
     pub targets: Targets<'a>,
     /// Weight k is k copies of a sample, and weight 0 is its absence.
     pub weights: Option<&'a [f64]>,
+    /// An earlier model to start from, whose support vectors are taken to be the same rows. It
+    /// changes how long the fit takes and not its optimum, and is ignored if its machines differ.
+    pub start: Option<&'a Model>,
 }
 
 /// How to solve it.
@@ -145,7 +151,7 @@ impl Task<'_> {
 }
 
 impl Labels<'_> {
-    fn check(&self, rows: usize) -> Result<()> {
+    pub(super) fn check(&self, rows: usize) -> Result<()> {
         let classes = self.class_weights.len();
         check_len("y", self.labels.len(), rows)?;
         check_weights("class_weight", self.class_weights, classes)?;
@@ -155,7 +161,7 @@ impl Labels<'_> {
             Multiclass::OneVsOne => {
                 (classes * (classes - 1) / 2, MOST_MACHINES[0], "multi_class='ovr'")
             }
-            Multiclass::OneVsRest => (classes, MOST_MACHINES[1], "LinearSVC"),
+            Multiclass::OneVsRest => (classes, MOST_MACHINES[1], "fewer classes"),
         };
         ensure!(
             machines <= limit,
@@ -171,7 +177,7 @@ fn check_len(name: &str, len: usize, rows: usize) -> Result<()> {
     Ok(())
 }
 
-fn check_values(values: &[f64], rows: usize) -> Result<()> {
+pub(super) fn check_values(values: &[f64], rows: usize) -> Result<()> {
     check_len("y", values.len(), rows)?;
     for (row, value) in values.iter().enumerate() {
         ensure!(
@@ -182,7 +188,7 @@ fn check_values(values: &[f64], rows: usize) -> Result<()> {
     Ok(())
 }
 
-fn check_weights(name: &str, weights: &[f64], rows: usize) -> Result<()> {
+pub(super) fn check_weights(name: &str, weights: &[f64], rows: usize) -> Result<()> {
     check_len(name, weights.len(), rows)?;
     for (index, weight) in weights.iter().enumerate() {
         ensure!(

@@ -1,0 +1,274 @@
+"""LinearSVC, LinearSVR and l1_min_c."""
+
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from . import _core
+from ._estimator import Estimator
+from ._inputs import (
+    as_labels,
+    as_numbers,
+    as_sparse,
+    as_values,
+    as_weights,
+    class_weights,
+    features,
+    shape_of,
+)
+from ._parameters import BOOLEAN, NONE, POSITIVE, RULES, check_parameters, one_of
+from ._types import Data, Floats, LabelSpec, LinearTask
+
+_PARAMETERS = """
+    C : float, default=1.0
+        The cost of a unit of loss.
+    tol : float, default=1e-4
+        The duality gap, as a share of the objective, that counts as converged.
+    fit_intercept : bool, default=True
+        Whether there is an intercept.
+    intercept_scaling : float or None, default=None
+        None leaves the intercept unpenalised. A number makes it the penalised weight of a
+        constant feature of that value, as in scikit-learn and LIBLINEAR.
+    max_iter : int, default=1000
+        The most epochs and Newton steps for each problem; -1 is no limit.
+    max_time : float or None, default=None
+        Seconds after which the fit warns and keeps the model that it has reached.
+    n_jobs : int or None, default=None
+        Threads. None and -1 are every core that the process may use. It never changes the model.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+    dual, random_state
+        Accepted and without effect: the method follows the data, and the result is not random.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,), (1, n_features) or (n_classes, n_features)
+        The weights: for regression, two classes, or more.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The constant of each decision function.
+    objective_, duality_gap_ : float
+        The primal objective, and a bound on its distance from the optimum, summed over problems.
+    n_iter_ : int
+        The most epochs and Newton steps that a problem took.
+"""
+
+_RULES = RULES | {
+    "C": POSITIVE,
+    "dual": one_of("auto") | BOOLEAN,
+    "fit_intercept": BOOLEAN,
+    "intercept_scaling": NONE | POSITIVE,
+    "multi_class": one_of("ovr", "crammer_singer"),
+    "penalty": one_of("l1", "l2"),
+}
+# The solvers read row by row, which in Fortran order is slow beyond this many columns.
+_WIDEST_FORTRAN = 32
+
+
+class LinearMachine(Estimator):
+    _documented = Estimator._documented | {"shared": _PARAMETERS}
+    C: float
+    loss: str
+    fit_intercept: bool
+    intercept_scaling: float | None
+
+    def _fit(self, X: Data, y: Data, sample_weight: Data) -> None:
+        with self._fitting() as run:
+            table = features(self, X, reset=True)
+            rows, columns = shape_of(table)
+            if isinstance(table, np.ndarray) and columns > _WIDEST_FORTRAN:
+                table = np.ascontiguousarray(table)
+            weights = as_weights(sample_weight, rows)
+            task = LinearTask(
+                table=table,
+                weights=weights,
+                c=self.C,
+                squared=self.loss.startswith("squared"),
+                fit_intercept=bool(self.fit_intercept),
+                intercept_scaling=self.intercept_scaling,
+                tol=self.tol,
+                max_iter=self._iteration_limit(),
+                **self._targets(y, weights),
+            )
+            coef, self.intercept_, self.n_iter_, proof = _core.fit_linear(task, run)
+            self.coef_: Data = coef if task.labels else coef[0]
+            status, gap, self.objective_, self.duality_gap_ = proof
+        self._warn_unless_converged(status, f"a relative duality gap of {gap:.3g}")
+
+    def _targets(self, y: Data, weights: Floats | None) -> dict[str, Any]:
+        """The fields of the task that depend on the kind of target."""
+        raise NotImplementedError
+
+    def _dense_coef(self) -> Data:
+        if "coef_" not in vars(self):
+            check_is_fitted(self)
+        return self.coef_.toarray() if hasattr(self.coef_, "toarray") else self.coef_
+
+    def _decisions(self, X: Data) -> Floats:
+        weights = as_numbers(self._dense_coef(), "coef_").ravel()
+        intercepts = as_numbers(self.intercept_, "intercept_").ravel()
+        table, run = features(self, X, reset=False), (self._threads(), None, None)
+        decisions = _core.linear_decisions(table, weights, intercepts, run)
+        return decisions.ravel() if decisions.shape[1] == 1 else decisions
+
+
+class LinearSVC(ClassifierMixin, LinearMachine):
+    """Linear support vector classification, at a cost that is linear in the data.
+
+    Parameters
+    ----------
+    penalty : "l2" or "l1", default="l2"
+        ½‖w‖², or ‖w‖₁, which sets many weights to zero.
+    loss : "squared_hinge" or "hinge", default="squared_hinge"
+        Either goes with either penalty.
+    multi_class : "ovr" or "crammer_singer", default="ovr"
+        Each class against the rest, or one joint problem, which ignores penalty and loss.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on C for each class. "balanced" gives the classes equal total weight.
+    {shared}
+    """
+
+    _rules = _RULES | {"loss": one_of("hinge", "squared_hinge")}
+    penalty: str
+    multi_class: str
+    class_weight: Mapping[Any, float] | str | None
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        class_weight: Mapping[Any, float] | str | None = None,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float | None = None,
+        max_iter: int = 1000,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        verbose: bool | int = False,
+        dual: str | bool = "auto",
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self._set_parameters(locals())
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit to samples X of the classes y. Weight k is k copies of a row, and 0 its absence."""
+        self._fit(X, y, sample_weight)
+        return self
+
+    def _targets(self, y: Data, weights: Floats | None) -> dict[str, Any]:
+        self.classes_, labels = as_labels(y, self)
+        factors = class_weights(self.class_weight, self.classes_, labels, weights)
+        joint = self.multi_class == "crammer_singer"
+        spec = LabelSpec(labels, factors, one_vs_rest=True, calibration_seed=None)
+        return {"labels": spec, "crammer_singer": joint, "l1": self.penalty == "l1" and not joint}
+
+    def decision_function(self, X: Data) -> Floats:
+        """Return (n_samples,) values, positive for the second of two classes, or one a class."""
+        return self._decisions(X)
+
+    def predict(self, X: Data) -> NDArray[Any]:
+        """Return the class of each sample."""
+        values = self._decisions(X)
+        chosen: NDArray[np.intp] = (
+            values.argmax(1) if values.ndim == 2 else (values > 0).astype(np.intp)
+        )
+        return self.classes_[chosen]
+
+    def sparsify(self) -> Self:
+        """Store coef_ as a CSR matrix."""
+        self.coef_ = as_sparse(self._dense_coef())
+        return self
+
+    def densify(self) -> Self:
+        """Store coef_ as an array."""
+        self.coef_ = self._dense_coef()
+        return self
+
+
+class LinearSVR(RegressorMixin, LinearMachine):
+    """Linear support vector regression, at a cost that is linear in the data.
+
+    Parameters
+    ----------
+    epsilon : float, default=0.0
+        The half-width of the tube within which errors cost nothing.
+    loss : "epsilon_insensitive" or "squared_epsilon_insensitive", default="epsilon_insensitive"
+        How the cost grows outside the tube.
+    {shared}
+    """
+
+    _rules = _RULES | {"loss": one_of("epsilon_insensitive", "squared_epsilon_insensitive")}
+    epsilon: float
+
+    def __init__(
+        self,
+        *,
+        epsilon: float = 0.0,
+        loss: str = "epsilon_insensitive",
+        C: float = 1.0,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float | None = None,
+        max_iter: int = 1000,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        verbose: bool | int = False,
+        dual: str | bool = "auto",
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self._set_parameters(locals())
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit to samples X with targets y. Weight k is k copies of a row, and 0 its absence."""
+        self._fit(X, y, sample_weight)
+        return self
+
+    def _targets(self, y: Data, weights: Floats | None) -> dict[str, Any]:
+        return {"values": as_values(y, self), "epsilon": self.epsilon}
+
+    def predict(self, X: Data) -> Floats:
+        """Return the prediction for each sample."""
+        return self._decisions(X)
+
+
+def l1_min_c(
+    X: Data,
+    y: Data,
+    *,
+    loss: str = "squared_hinge",
+    fit_intercept: bool = True,
+    intercept_scaling: float | None = None,
+) -> float:
+    """Return the C up to which an L1-penalised classifier has only zero weights.
+
+    `loss` is "squared_hinge", for LinearSVC, or "log", for logistic regression. The other
+    parameters are those of LinearSVC.
+    """
+    given = SimpleNamespace(
+        loss=loss, fit_intercept=fit_intercept, intercept_scaling=intercept_scaling
+    )
+    check_parameters(given, _RULES | {"loss": one_of("squared_hinge", "log")}, "l1_min_c")
+    X = check_array(X, accept_sparse=["csr", "csc"], input_name="X")
+    classes, labels = as_labels(y, l1_min_c)
+    if len(labels) != X.shape[0]:
+        raise ValueError(f"y has {len(labels)} values, but X has {X.shape[0]} samples")
+    # The weights stay zero while the loss's gradient at w = 0 is within the penalty's, which is 1.
+    largest = 0.0
+    for positive in range(len(classes)):
+        signs = np.where(labels == positive, 1.0, -1.0)
+        if fit_intercept and intercept_scaling is None:
+            signs -= signs.mean()
+        elif fit_intercept and intercept_scaling:
+            largest = max(largest, abs(intercept_scaling * signs.sum()))
+        largest = max(largest, np.abs(X.T @ signs).max())
+    if largest == 0:
+        raise ValueError("Ill-posed l1_min_c calculation: every C gives zero weights for this data")
+    return float((0.5 if loss == "squared_hinge" else 2.0) / largest)

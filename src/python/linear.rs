@@ -1,0 +1,81 @@
+//! Linear machines.
+
+use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1};
+use pyo3::prelude::*;
+
+use super::Run;
+use super::arrays::{Table, table};
+use super::fit::LabelSpec;
+use super::model::{Summary, summary};
+use crate::error::invalid;
+use crate::{Intercept, LinearLoss, LinearModel, LinearTask, Penalty};
+
+#[derive(FromPyObject)]
+pub(super) struct LinearSpec<'py> {
+    table: Table<'py>,
+    labels: Option<LabelSpec<'py>>,
+    values: Option<PyReadonlyArray1<'py, f64>>,
+    weights: Option<PyReadonlyArray1<'py, f64>>,
+    c: f64,
+    epsilon: f64,
+    squared: bool,
+    crammer_singer: bool,
+    l1: bool,
+    fit_intercept: bool,
+    intercept_scaling: Option<f64>,
+    tol: f64,
+    max_iter: Option<u64>,
+}
+
+type Fitted<'py> = (Bound<'py, PyArray2<f64>>, Bound<'py, PyArray1<f64>>, u64, Summary);
+
+/// The weights, the intercepts, the most iterations that a problem took, and the proof.
+#[pyfunction]
+pub(super) fn fit_linear<'py>(
+    py: Python<'py>,
+    task: LinearSpec,
+    run: Run,
+) -> PyResult<Fitted<'py>> {
+    let LinearSpec { c, epsilon, squared, tol, max_iter, .. } = task;
+    let loss = match (&task.labels, &task.values) {
+        (Some(labels), _) if task.crammer_singer => {
+            LinearLoss::CrammerSinger { labels: labels.parse()? }
+        }
+        (Some(labels), _) => LinearLoss::Hinge { labels: labels.parse()?, squared },
+        (None, Some(values)) => LinearLoss::Tube { values: values.as_slice()?, epsilon, squared },
+        (None, None) => return Err(invalid!("a task needs targets").into()),
+    };
+    let intercept = task.intercept_scaling.map_or(Intercept::Free, Intercept::Penalised);
+    let task = LinearTask {
+        samples: &task.table.matrix()?,
+        loss,
+        weights: task.weights.as_ref().map(|weights| weights.as_slice()).transpose()?,
+        c,
+        penalty: if task.l1 { Penalty::L1 } else { Penalty::L2 },
+        intercept: if task.fit_intercept { intercept } else { Intercept::Zero },
+    };
+    let model = run.detached(py, |control| task.fit(tol, max_iter, control))?;
+    let iterations = model.proofs.iter().map(|proof| proof.iterations).max().unwrap_or(0);
+    let weights = table(py, model.weights, [model.intercepts.len(), task.samples.columns()])?;
+    Ok((
+        weights,
+        model.intercepts.into_pyarray(py),
+        iterations,
+        summary(model.proofs.into_iter().sum()),
+    ))
+}
+
+#[pyfunction]
+pub(super) fn linear_decisions<'py>(
+    py: Python<'py>,
+    queries: Table,
+    weights: PyReadonlyArray1<f64>,
+    intercepts: PyReadonlyArray1<f64>,
+    run: Run,
+) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    let (weights, intercepts) = (weights.as_slice()?.to_vec(), intercepts.as_slice()?.to_vec());
+    let (model, queries) =
+        (LinearModel { weights, intercepts, proofs: Vec::new() }, queries.matrix()?);
+    let decisions = run.detached(py, |control| model.decisions(&queries, control))?;
+    table(py, decisions, [queries.rows(), model.intercepts.len()])
+}
