@@ -6,13 +6,14 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, gram, machines, model_gram
+from scipy.spatial.distance import pdist
 from sklearn import datasets, metrics
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler, scale
-from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM, diagnose, kernels
+from svmrs import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, diagnose, kernels
 
 
 def codes(model, X, y):
@@ -60,6 +61,39 @@ def test_several_classes_report_each_machine_and_the_worst_slack(k, multi_class)
     assert_allclose(report.margin_widths, widths)
     assert report.margin_width == report.margin_widths.min()
     assert_array_equal(report.roles == "misclassified", model.predict(X) != y)
+
+
+@pytest.mark.parametrize("k", [2, 3])
+@pytest.mark.parametrize(
+    ("linear", "dual"),
+    [
+        (LinearSVC(loss="hinge"), SVC(kernel="linear", multi_class="ovr")),
+        (LinearSVR(epsilon=0.4), SVR(kernel="linear", epsilon=0.4)),
+    ],
+    ids=["LinearSVC", "LinearSVR"],
+)
+def test_a_linear_estimator_reports_what_the_linear_kernel_does(linear, dual, k):
+    X, y = blobs(200, k=k)
+    found, expected = (
+        diagnose(clone(model).set_params(tol=1e-8).fit(X, y), X, y) for model in (linear, dual)
+    )
+    assert_allclose(found.slack, expected.slack, atol=1e-3)
+    assert_allclose(1 / found.margin_widths, 1 / expected.margin_widths, atol=1e-3)
+    assert found.primal_objective == pytest.approx(expected.primal_objective)
+    assert expected.n_support <= found.n_support <= expected.n_support + 3
+    assert found.findings == ()
+
+
+@pytest.mark.parametrize("k", [2, 4])
+def test_crammer_singer_has_the_multiclass_hinge_loss(k):
+    X, y = blobs(k=k)
+    model = LinearSVC(multi_class="crammer_singer").fit(X, y)
+    report = diagnose(model.sparsify(), X, y)
+    assert report.hinge_loss == pytest.approx(metrics.hinge_loss(y, model.decision_function(X)))
+    normals = model.densify().coef_
+    assert report.margin_width == pytest.approx(
+        2 / (pdist(normals).max() if k > 2 else np.linalg.norm(normals))
+    )
 
 
 def test_the_leave_one_out_bound_holds():
@@ -138,7 +172,7 @@ def test_set_params_after_the_fit_changes_nothing(model):
 @pytest.mark.parametrize("scaler", [StandardScaler(), MinMaxScaler()], ids=str)
 @pytest.mark.parametrize(
     "model",
-    [SVC(), SVC(kernel="linear"), SVC(kernel="poly", coef0=1), OneClassSVM(nu=0.1)],
+    [SVC(), SVC(kernel="linear"), SVC(kernel="poly", coef0=1), LinearSVC(), OneClassSVM(nu=0.1)],
     ids=str,
 )
 def test_healthy_models_have_no_findings(name, scaler, model):
@@ -198,9 +232,10 @@ def test_one_class_around_the_origin_has_no_boundary():
     assert codes(OneClassSVM(kernel="linear"), X + 3, y) == set()
 
 
-def test_a_fit_that_was_cut_short():
+@pytest.mark.parametrize("model", [SVC(max_iter=2), LinearSVC(loss="hinge", max_iter=1)], ids=str)
+def test_a_fit_that_was_cut_short(model):
     with pytest.warns(ConvergenceWarning):
-        assert "not_converged" in codes(SVC(max_iter=2), *blobs(300))
+        assert "not_converged" in codes(model, *blobs(300))
 
 
 def test_unscaled_columns_are_named():

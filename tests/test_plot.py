@@ -16,7 +16,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
-from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM, diagnose, plot
+from svmrs import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, diagnose, plot
 
 
 @pytest.fixture(autouse=True)
@@ -38,8 +38,14 @@ def contours(ax):
 
 @pytest.mark.parametrize(
     "model",
-    [SVC(), NuSVC(), SVC(kernel=lambda A, B: A @ B.T), make_pipeline(StandardScaler(), SVC())],
-    ids=["SVC", "NuSVC", "callable", "pipeline"],
+    [
+        SVC(),
+        NuSVC(),
+        LinearSVC(),
+        SVC(kernel=lambda A, B: A @ B.T),
+        make_pipeline(StandardScaler(), SVC()),
+    ],
+    ids=["SVC", "NuSVC", "LinearSVC", "callable", "pipeline"],
 )
 def test_the_lines_are_the_margins_and_the_boundary(model):
     X, y = blobs(d=2, sep=2)
@@ -71,6 +77,17 @@ def test_each_of_many_classes_has_its_colour_and_its_margin():
         assert_allclose(model.decision_function(line)[:, own], 1, atol=0.02)
 
 
+@pytest.mark.parametrize(
+    "model", [LinearSVC(), LinearSVC(multi_class="crammer_singer"), LinearSVR(epsilon=0.3)], ids=str
+)
+def test_a_linear_estimator_rings_the_rows_with_no_room_to_spare(model):
+    X, y = blobs(d=2, k=3, sep=3)
+    roles = diagnose(model.fit(X, y), X, y).roles
+    tight = ~np.isin(roles, ["outside margin", "inside tube"])
+    assert 0 < tight.sum() < 60
+    assert_array_equal(ringed(plot.decision_boundary(model, X, y, resolution=20)), X[tight])
+
+
 def test_other_rows_get_no_rings():
     X, y = blobs(d=2)
     assert ringed(plot.decision_boundary(SVC().fit(X, y), X + 1, y, resolution=20)) is None
@@ -87,7 +104,9 @@ def test_the_spline_kernel_is_drawn_only_where_it_is_defined():
 
 @pytest.mark.parametrize("d", [1, 3])
 @pytest.mark.parametrize(
-    "model", [SVR(epsilon=0.3), NuSVR(), make_pipeline(StandardScaler(), SVR())], ids=str
+    "model",
+    [SVR(epsilon=0.3), NuSVR(), LinearSVR(epsilon=0.2), make_pipeline(StandardScaler(), SVR())],
+    ids=str,
 )
 def test_the_tube_follows_the_prediction(model, d):
     X, _ = blobs(d=d)

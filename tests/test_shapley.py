@@ -20,7 +20,18 @@ from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, Normalizer, OneHotEncoder, StandardScaler
-from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM, _shapley, kernels, shapley_values
+from svmrs import (
+    SVC,
+    SVR,
+    LinearSVC,
+    LinearSVR,
+    NuSVC,
+    NuSVR,
+    OneClassSVM,
+    _shapley,
+    kernels,
+    shapley_values,
+)
 
 
 def decide(model, X):
@@ -83,6 +94,15 @@ def test_each_estimator_matches_enumeration(model, kernel):
     X, y = blobs(80, d=4, k=4)
     model = clone(model).set_params(kernel=kernel).fit(X, y, 1 + np.arange(80) % 3)
     assert_exact(model, X[:2], X[10:15])
+
+
+@pytest.mark.parametrize("k", [2, 3])
+@pytest.mark.parametrize(
+    "model", [LinearSVC(), LinearSVC(multi_class="crammer_singer"), LinearSVR()], ids=str
+)
+def test_linear_estimators_match_enumeration(model, k):
+    X, y = blobs(k=k)
+    assert_exact(make_pipeline(StandardScaler(), clone(model)).fit(X, y), X[:2], X[10:15])
 
 
 @pytest.mark.parametrize("gamma", [1e-3, 30, 1e4])
