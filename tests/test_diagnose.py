@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import svmrs
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, gram, machines, model_gram
 from scipy.spatial.distance import pdist
@@ -73,12 +74,13 @@ def test_several_classes_report_each_machine_and_the_worst_slack(k, multi_class)
     ids=["LinearSVC", "LinearSVR"],
 )
 def test_a_linear_estimator_reports_what_the_linear_kernel_does(linear, dual, k):
-    X, y = blobs(200, k=k)
+    X, y = blobs(200, k=k, sep=0)
+    X += 2 * np.eye(3)[y]
     found, expected = (
         diagnose(clone(model).set_params(tol=1e-8).fit(X, y), X, y) for model in (linear, dual)
     )
     assert_allclose(found.slack, expected.slack, atol=1e-3)
-    assert_allclose(1 / found.margin_widths, 1 / expected.margin_widths, atol=1e-3)
+    assert_allclose(found.margin_widths, expected.margin_widths, rtol=1e-3)
     assert found.primal_objective == pytest.approx(expected.primal_objective)
     assert expected.n_support <= found.n_support <= expected.n_support + 3
     assert found.findings == ()
@@ -264,6 +266,16 @@ def test_the_report_prints_and_names_stay_text():
     assert "&lt;b&gt;R&amp;D&lt;/b&gt;" in page
     assert "<b>" not in page
     assert all(f"{report.margin_width:.4g}" in form for form in (text, page))
+
+
+def test_a_saved_model_keeps_its_report_and_a_libsvm_file_has_none(tmp_path):
+    X, y = blobs()
+    model, path = SVR(epsilon=0.3).fit(X, y), tmp_path / "model"
+    svmrs.save(model, path)
+    assert str(diagnose(svmrs.load(path), X, y)) == str(diagnose(model, X, y))
+    svmrs.save_libsvm_model(model, path)
+    with pytest.raises(ValueError, match="LIBSVM"):
+        diagnose(svmrs.load_libsvm_model(path), X, y)
 
 
 def test_bad_input_names_its_cause():

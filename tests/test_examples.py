@@ -40,6 +40,8 @@ def test_an_example_prints_or_draws(path, drawn, capsys, monkeypatch, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+# skl2onnx reads attributes of scikit-learn's SVC that scikit-learn has deprecated.
+@pytest.mark.filterwarnings("ignore:Attribute `prob[AB]_` was deprecated:FutureWarning")
 @pytest.mark.parametrize(
     "path", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=lambda p: p.name
 )

@@ -143,6 +143,7 @@ def diagnose(model: Any, X: Data, y: Data = None, sample_weight: Data = None) ->
     Diagnosis
     """
     fitted = Fitted(model)
+    fitted.check_fit_is_known("diagnose")
     svm, seen = fitted.svm, fitted.transform(X)
     margins = Margins(fitted, seen, y, sample_weight)
     if fitted.has_support:

@@ -97,6 +97,13 @@ class Fitted:
             names = None
         return list(getattr(self.svm, "feature_names_in_", names or ())) or None
 
+    def check_fit_is_known(self, purpose: str) -> None:
+        if np.isnan(self.svm.objective_):
+            raise ValueError(
+                f"{purpose} needs C, nu, epsilon and the support vectors' rows, which a LIBSVM "
+                "model file does not hold; fit the model with svmrs"
+            )
+
     def converged(self) -> bool:
         if self.has_support:
             return not self.svm.fit_status_

@@ -87,6 +87,7 @@ def tube(
     fitted = Fitted(model)
     if fitted.task != "values":
         raise TypeError(f"tube needs a regressor; for {fitted.svm!r} use decision_boundary")
+    fitted.check_fit_is_known("tube")
     seen = fitted.transform(X)
     margins = Margins(fitted, seen, y, sample_weight)
     training = not fitted.has_support or fitted.holds_support(seen)
