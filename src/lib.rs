@@ -37,6 +37,7 @@ mod model;
 mod parallel;
 #[cfg(feature = "python")]
 mod python;
+mod search;
 mod simd;
 mod smo;
 mod train;
@@ -51,6 +52,7 @@ pub use kernel::{Family, Gamma, Kernel, Metric};
 pub use linear::{Intercept, Penalty};
 pub use model::{Classes, LinearModel, Machine, Model, Multiclass, Output, Parts, Queries};
 pub use parallel::available_threads;
+pub use search::{Fold, Search, Trial};
 pub use simd::simd_level;
 pub use smo::Status;
 pub use train::{Labels, LinearLoss, LinearTask, Options, Samples, Targets, Task};

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-import svmrs
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
 from sklearn.datasets import make_blobs

@@ -15,7 +15,6 @@ from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import RFE, SelectFromModel
-
 from svmrs import SVC, SVR, LinearSVC, LinearSVR, l1_min_c
 
 MODELS = [

@@ -15,6 +15,8 @@ ShowProgress: TypeAlias = Callable[[int, int, float], None]
 """Takes the number of problems, the number solved, and the latest violation."""
 Run: TypeAlias = tuple[int | None, float | None, ShowProgress | None]
 """The threads, the time limit and the progress display of one call."""
+Proof: TypeAlias = tuple[str, float, float, float]
+"""The status, the violation, the objective and the duality gap."""
 
 
 class KernelSpec(NamedTuple):

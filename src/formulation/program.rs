@@ -35,16 +35,21 @@ impl Problem {
         }
     }
 
-    /// Adapts coefficients that solved an `earlier` formulation. They grow with C, since nearly all
-    /// that were at their bound stay there.
-    pub(crate) fn carry_over(&self, earlier: Formulation, coefficients: &mut [f64]) {
-        if let Some((now, before)) = self.formulation.cost().zip(earlier.cost())
-            && (now / before).is_normal()
-        {
-            for (value, weight) in coefficients.iter_mut().zip(&self.weights) {
-                let at_bound = value.abs() >= before * weight * (1.0 - 1e-12);
-                *value =
-                    if at_bound { (now * weight).copysign(*value) } else { *value * now / before };
+    /// Starts from each sample's `coefficient` in the solution of an `earlier` formulation. If most
+    /// of those were at their bound they follow C; if not, C hardly mattered, and they stay.
+    pub(crate) fn start_from(&mut self, earlier: Formulation, coefficient: impl Fn(u32) -> f64) {
+        self.start = self.samples.iter().map(|&sample| coefficient(sample)).collect();
+        let Some((now, before)) = self.formulation.cost().zip(earlier.cost()) else { return };
+        let at_bound = |value: f64, weight: f64| value.abs() >= before * weight * (1.0 - 1e-12);
+        let terms = || self.start.iter().zip(&self.weights).filter(|term| *term.0 != 0.0);
+        let bounded = terms().filter(|(value, weight)| at_bound(**value, **weight)).count();
+        if (now / before).is_normal() && 2 * bounded > terms().count() {
+            for (value, &weight) in self.start.iter_mut().zip(&self.weights) {
+                *value = if at_bound(*value, weight) {
+                    (now * weight).copysign(*value)
+                } else {
+                    *value * now / before
+                };
             }
         }
     }

@@ -41,9 +41,14 @@ impl Model<'_> {
         start: &[f64],
         pull: &[f64],
     ) -> Result<Vec<f64>> {
-        // A weight that is zero and content to stay there waits for the next Newton step.
-        let may_move = |&k: &usize| start[k] != 0.0 || pull[k].abs() >= 0.95 * self.threshold(k);
-        let candidates: Vec<usize> = (0..start.len()).filter(may_move).collect();
+        // Of the weights that are zero, the most strongly pulled are let in; the rest wait.
+        let (mut candidates, mut zeros): (Vec<usize>, Vec<usize>) =
+            (0..start.len()).partition(|&k| start[k] != 0.0 || self.design.is_free(k));
+        zeros.retain(|&k| pull[k].abs() >= 0.95);
+        zeros.sort_by(|&a, &b| pull[b].abs().total_cmp(&pull[a].abs()));
+        zeros.truncate(candidates.len().max(self.design.len() / 16).max(32));
+        candidates.extend(zeros);
+        candidates.sort_unstable();
         let weights = if let Some(Hessian { matrix, .. }) = hessian {
             let entry =
                 |i: usize, j: usize| self.stiffness * matrix[(candidates[i], candidates[j])];

@@ -56,7 +56,7 @@ impl Classes {
     ///
     /// Each decision is first moved by `lean(machine, lane)` in favour of the class being scored.
     #[inline(always)]
-    pub(super) fn scores(
+    pub(crate) fn scores(
         &self,
         decisions: &[Lanes],
         confidence: bool,
@@ -114,6 +114,6 @@ impl Classes {
 }
 
 /// The first class with the highest score in a lane.
-pub(super) fn winner(scores: &[Lanes], lane: usize) -> usize {
+pub(crate) fn winner(scores: &[Lanes], lane: usize) -> usize {
     (1..scores.len()).fold(0, |best, k| if scores[k][lane] > scores[best][lane] { k } else { best })
 }

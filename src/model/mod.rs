@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use classes::winner;
 pub use classes::{Classes, Multiclass};
 use expansion::Expansion;
 pub use linear::LinearModel;

@@ -36,7 +36,7 @@ impl KernelSpec {
 pub(super) struct FormulationSpec(String, f64, f64, f64);
 
 impl FormulationSpec {
-    fn parse(&self) -> crate::Result<Formulation> {
+    pub(super) fn parse(&self) -> crate::Result<Formulation> {
         let Self(ref name, c, nu, epsilon) = *self;
         Ok(match name.as_str() {
             "SVC" => Formulation::CSvc { c },

@@ -5,6 +5,7 @@ mod fit;
 mod io;
 mod linear;
 mod model;
+mod search;
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -65,6 +66,8 @@ mod _core {
     use super::linear::{fit_linear, linear_decisions};
     #[pymodule_export]
     use super::model::PyModel;
+    #[pymodule_export]
+    use super::search::search;
 
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {

@@ -238,7 +238,7 @@ impl Solver<'_> {
     fn audit(&mut self, levels: &Levels, noise: f64) -> Result<Option<(Levels, Status)>> {
         let tolerance = self.tolerance(levels);
         let trusted = !self.settings.certify && noise < tolerance;
-        let levels = if trusted { *levels } else { self.shard.audit(1e-4 * tolerance)? };
+        let levels = if trusted { *levels } else { self.shard.audit(tolerance)? };
         let violation = levels.violation();
         // A tolerance that tightened with the problem's scale need not go below rounding.
         let attainable = match self.unit {

@@ -303,15 +303,16 @@ impl<'a> Shard<'a> {
     }
 
     /// Recomputes in `f64` every output that rounding could be hiding a level behind, and returns
-    /// the true levels. Nothing may be shrunk. Errors below `negligible` are not looked for.
+    /// the true levels. Nothing may be shrunk. Errors far below the `tolerance` are not looked for,
+    /// and those above it are removed from every support vector, for the objective's sake.
     ///
     /// The error of an output is taken to be within four times the largest that the audit
     /// finds, relative to the samples' rounding factors, among at least [`WITNESSES`] outputs.
-    pub(super) fn audit(&mut self, negligible: f64) -> Result<Levels> {
+    pub(super) fn audit(&mut self, tolerance: f64) -> Result<Levels> {
         let coefficients = self.coefficients();
         let expected = self.churn.sqrt() + self.precision.roundoff() * self.spread(&coefficients);
         let largest = self.active.iter().map(|&at| self.rounding(at)).fold(0.0, f64::max);
-        if CAUTION * expected * largest <= negligible {
+        if CAUTION * expected * largest <= 1e-4 * tolerance {
             return Ok(self.levels());
         }
         let (earlier, mut exact) = std::mem::take(&mut self.audited);
@@ -334,7 +335,12 @@ impl<'a> Shard<'a> {
                 doubtful.truncate(WITNESSES);
                 doubtful.sort_unstable();
             } else if !audited.is_empty() {
-                doubtful.retain(|&position| leeway(position) <= 4.0 * self.largest_error);
+                doubtful.retain(|&position| {
+                    let unsettled = self.largest_error * self.rounding(position) > tolerance
+                        && leeway(position).is_finite()
+                        && coefficients.binary_search_by_key(&position, |term| term.0).is_ok();
+                    unsettled || leeway(position) <= 4.0 * self.largest_error
+                });
             }
             if doubtful.is_empty() {
                 audited.sort_unstable();

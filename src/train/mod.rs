@@ -11,10 +11,13 @@ pub use linear::{LinearLoss, LinearTask};
 pub use task::{Labels, Options, Samples, Targets, Task};
 
 use calibrate::Calibrator;
-use set::TrainingSet;
+pub(crate) use set::TrainingSet;
+pub(crate) use start::linear_start;
+pub(crate) use task::check_weights;
 
 use crate::control::Control;
 use crate::error::Result;
+use crate::gram::Budget;
 use crate::model::Model;
 use crate::parallel;
 
@@ -26,7 +29,7 @@ impl Task<'_> {
         parallel::run(control, self.operations(), || {
             let set = TrainingSet::new(self)?;
             let kernel = set.kernel(self.samples)?;
-            let source = set.source(self, kernel, options, control)?;
+            let source = set.source(self, kernel, Budget::new(options.cache_bytes), control)?;
             let splits = set.splits();
             let (settings, calibrator) = (options.settings(), Calibrator::new(self, &set));
             control.report(|progress| progress.problems = splits.len());
@@ -37,8 +40,7 @@ impl Task<'_> {
                         return Ok((constant, calibrator.as_ref().map(|_| Default::default())));
                     }
                 };
-                problem.start =
-                    start::coefficients(self, &set, &problem, index, &settings, control)?;
+                start::choose(self, &set, &mut problem, index, &settings, control)?;
                 let solved = match &calibrator {
                     Some(calibrator) => calibrator.solve(&problem, &source, &settings, control)?,
                     None => (problem.solve(&source, &settings, control)?, None),

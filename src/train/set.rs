@@ -1,8 +1,9 @@
 //! The distinct training samples of positive weight, ordered by class, and the problems on them.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::{Options, Samples, Targets, Task};
+use super::{Labels, Samples, Targets, Task};
 use crate::control::Control;
 use crate::data::{first_copies, variance};
 use crate::error::{Result, ensure};
@@ -12,27 +13,28 @@ use crate::kernel::Kernel;
 use crate::model::{ABSENT, Classes, Multiclass};
 
 /// The positive and the negative class of a problem; `None` is all the others.
-pub(super) type Split = (usize, Option<usize>);
+pub(crate) type Split = (usize, Option<usize>);
 
 /// Equal rows with equal targets are one sample, whose weight is the sum of theirs.
-pub(super) struct TrainingSet {
+#[derive(Clone)]
+pub(crate) struct TrainingSet {
     /// The first row of each sample.
-    pub(super) rows: Vec<u32>,
-    pub(super) weights: Vec<f64>,
+    pub(crate) rows: Vec<u32>,
+    pub(crate) weights: Vec<f64>,
     targets: Vec<f64>,
     /// Each row with its weight, grouped by sample, and where each group starts.
     copies: Vec<(u32, f64)>,
     copy_starts: Vec<u32>,
     /// Where each class's samples start, and the end. Without classes, all are of class 0.
-    pub(super) class_starts: Vec<u32>,
+    pub(crate) class_starts: Vec<u32>,
     /// Each class's factor on C.
     costs: Vec<f64>,
     /// Without the counts of support vectors.
-    pub(super) classes: Option<Classes>,
+    pub(crate) classes: Option<Classes>,
 }
 
 impl TrainingSet {
-    pub(super) fn new(task: &Task) -> Result<Self> {
+    pub(crate) fn new(task: &Task) -> Result<Self> {
         let labels = task.labels();
         let class_of = |row: u32| labels.map_or(0, |labels| labels.labels[row as usize] as usize);
         let class_weights = labels.map_or(&[1.0][..], |labels| labels.class_weights);
@@ -88,6 +90,43 @@ impl TrainingSet {
         Ok(set)
     }
 
+    /// The set of every row, whatever the task's weights.
+    pub(crate) fn of_every_row(task: &Task) -> Result<Self> {
+        let ones = vec![1.0; task.labels().map_or(0, |labels| labels.class_weights.len())];
+        let labels = task.labels().map(|labels| Labels { class_weights: &ones, ..labels });
+        Self::new(&Task {
+            weights: None,
+            targets: labels.map_or(task.targets, Targets::Classes),
+            ..*task
+        })
+    }
+
+    /// The same samples with other weights by row, which may be zero, and other factors on C.
+    pub(crate) fn reweighted(&self, weights: &[f64], costs: &[f64]) -> Result<Self> {
+        let mut set = Self { costs: costs.to_vec(), ..self.clone() };
+        set.copies.iter_mut().for_each(|copy| copy.1 = weights[copy.0 as usize]);
+        for (weight, span) in set.weights.iter_mut().zip(self.copy_starts.windows(2)) {
+            *weight =
+                set.copies[span[0] as usize..span[1] as usize].iter().map(|copy| copy.1).sum();
+        }
+        let present = (0..costs.len()).filter(|&class| !set.is_absent(class)).count();
+        ensure!(present > 0, "all sample weights are zero in a fold");
+        ensure!(present > 1 || self.classes.is_none(), "in a fold, {}", super::task::ONE_CLASS);
+        Ok(set)
+    }
+
+    pub(crate) fn sample_of_each_row(&self) -> Vec<u32> {
+        let mut samples = vec![0; self.copies.len()];
+        for sample in 0..self.rows.len() as u32 {
+            self.copies_of(sample).for_each(|copy| samples[copy.0 as usize] = sample);
+        }
+        samples
+    }
+
+    fn is_absent(&self, class: usize) -> bool {
+        self.costs[class] == 0.0 || self.weights[self.samples_of(class)].iter().all(|&w| w == 0.0)
+    }
+
     fn check_classes(&self, formulation: Formulation) -> Result<()> {
         let Some(classes) = &self.classes else { return Ok(()) };
         let total = |class| self.weights[self.samples_of(class)].iter().sum::<f64>();
@@ -101,23 +140,23 @@ impl TrainingSet {
         formulation.check_nu(Problem::largest_nu([least, opposed]))
     }
 
-    pub(super) fn samples_of(&self, class: usize) -> Range<usize> {
+    pub(crate) fn samples_of(&self, class: usize) -> Range<usize> {
         self.class_starts[class] as usize..self.class_starts[class + 1] as usize
     }
 
-    pub(super) fn class_of(&self, sample: u32) -> usize {
+    pub(crate) fn class_of(&self, sample: u32) -> usize {
         self.class_starts.partition_point(|&start| start <= sample) - 1
     }
 
     /// The rows that a sample stands for, each with its weight times its class's factor on C.
-    pub(super) fn copies_of(&self, sample: u32) -> impl ExactSizeIterator<Item = (u32, f64)> {
+    pub(crate) fn copies_of(&self, sample: u32) -> impl ExactSizeIterator<Item = (u32, f64)> {
         let [start, end] = [0, 1].map(|k| self.copy_starts[sample as usize + k] as usize);
         let cost = self.costs[self.class_of(sample)];
         self.copies[start..end].iter().map(move |&(row, weight)| (row, weight * cost))
     }
 
     /// The built-in kernel, if there is one, with γ settled on these samples.
-    pub(super) fn kernel(&self, samples: Samples) -> Result<Option<Kernel>> {
+    pub(crate) fn kernel(&self, samples: Samples) -> Result<Option<Kernel>> {
         let Samples::Features(matrix, family, gamma) = samples else { return Ok(None) };
         let variance = || variance(matrix, &self.rows, &self.weights);
         let kernel = family.with_gamma(gamma, matrix.columns(), variance);
@@ -126,18 +165,18 @@ impl TrainingSet {
         Ok(Some(kernel))
     }
 
-    pub(super) fn source<'a>(
+    pub(crate) fn source<'a>(
         &'a self,
         task: &Task<'a>,
         kernel: Option<Kernel>,
-        options: &Options,
+        budget: Arc<Budget>,
         control: &'a Control<'a>,
     ) -> Result<Source<'a>> {
         let segments = match &self.classes {
             Some(classes) if classes.is_paired() => self.class_starts.clone(),
             _ => vec![0, self.rows.len() as u32],
         };
-        let plan = CachePlan { segments, budget: Budget::new(options.cache_bytes) };
+        let plan = CachePlan { segments, budget };
         match task.samples {
             Samples::Features(matrix, ..) => {
                 let balanced = !matches!(task.formulation, Formulation::OneClass { .. });
@@ -150,17 +189,17 @@ impl TrainingSet {
     }
 
     /// One split for each machine of the model.
-    pub(super) fn splits(&self) -> Vec<Split> {
+    pub(crate) fn splits(&self) -> Vec<Split> {
         self.classes.as_ref().map_or(vec![(0, None)], |classes| classes.machines().collect())
     }
 
     /// A split's problem; or, if a class of it is absent, the constant machine that it loses.
-    pub(super) fn problem(
+    pub(crate) fn problem(
         &self,
         formulation: Formulation,
         (positive, negative): Split,
     ) -> std::result::Result<Problem, Fitted> {
-        let absent = |class: usize| self.samples_of(class).is_empty();
+        let absent = |class: usize| self.is_absent(class);
         let classes = match negative {
             Some(negative) if absent(positive) || absent(negative) => {
                 return Err(Fitted::constant(
@@ -184,6 +223,7 @@ impl TrainingSet {
             problem.targets.extend(self.targets[span.clone()].iter().map(|target| sign * target));
             problem.weights.extend(self.weights[span].iter().map(|w| w * self.costs[class]));
         }
-        Ok(problem)
+        let weighted = |position: usize| problem.weights[position] > 0.0;
+        Ok(if problem.weights.contains(&0.0) { problem.subset(weighted) } else { problem })
     }
 }

@@ -1,5 +1,9 @@
 //! Starting points: an earlier model's coefficients, or a linear solver's.
 
+use std::mem::discriminant;
+
+use foldhash::HashMap;
+
 use super::set::TrainingSet;
 use super::{Samples, Task};
 use crate::control::Control;
@@ -7,53 +11,44 @@ use crate::error::Result;
 use crate::formulation::{Formulation, Problem, moments};
 use crate::kernel::Family;
 use crate::linear::{self, Design, Intercept, Penalty, Stopping, Tube};
-use crate::model::Parts;
+use crate::model::{Classes, Model};
 use crate::smo::Settings;
 
 /// From this many samples, a linear solver is quicker than working sets from zero.
 const LARGE_LINEAR: usize = 2000;
 
-/// The coefficients that machine number `index` starts from; empty for a cold start.
-pub(super) fn coefficients(
+/// Sets the start of machine number `index`, if there is one to be had.
+pub(super) fn choose(
     task: &Task,
     set: &TrainingSet,
-    problem: &Problem,
+    problem: &mut Problem,
     index: usize,
     settings: &Settings,
     control: &Control,
-) -> Result<Vec<f64>> {
-    let shape =
-        |classes: &Option<crate::Classes>| classes.as_ref().map(|c| (c.len(), c.is_paired()));
-    let earlier = task.start.map(|model| model.parts()).filter(|parts| {
+) -> Result<()> {
+    let shape = |classes: &Option<Classes>| classes.as_ref().map(|c| (c.len(), c.is_paired()));
+    let earlier = task.start.map(Model::parts).filter(|parts| {
         shape(&parts.classes) == shape(&set.classes)
-            && std::mem::discriminant(&parts.formulation)
-                == std::mem::discriminant(&task.formulation)
+            && discriminant(&parts.formulation) == discriminant(&task.formulation)
     });
-    match earlier {
-        Some(parts) => Ok(from_model(parts, index, set, problem)),
-        // `max_iter` counts the steps of one solver.
-        None if settings.max_iter.is_some() => Ok(Vec::new()),
-        None => from_linear_solver(task, set, problem, control),
+    problem.start = linear_start(task, set, problem, settings, control)?;
+    if let Some(parts) = earlier.filter(|_| problem.start.is_empty()) {
+        let terms = parts.machines[index].terms.iter();
+        let by_row: HashMap<u32, f64> =
+            terms.map(|&(k, c)| (parts.support[k as usize], c)).collect();
+        let of_sample = |sample| set.copies_of(sample).filter_map(|copy| by_row.get(&copy.0)).sum();
+        problem.start_from(parts.formulation, of_sample);
     }
+    Ok(())
 }
 
-fn from_model(parts: &Parts, index: usize, set: &TrainingSet, problem: &Problem) -> Vec<f64> {
-    let terms = parts.machines[index].terms.iter();
-    let by_row: foldhash::HashMap<u32, f64> =
-        terms.map(|&(k, c)| (parts.support[k as usize], c)).collect();
-    let of_sample =
-        |&sample: &u32| set.copies_of(sample).filter_map(|copy| by_row.get(&copy.0)).sum();
-    let mut start: Vec<f64> = problem.samples.iter().map(of_sample).collect();
-    problem.carry_over(parts.formulation, &mut start);
-    start
-}
-
-/// The duals of the same problem in the primal, whose cost is linear in the samples. Nearly all of
-/// them lie exactly on their bounds, so few rounds are left for the proof.
-pub(crate) fn from_linear_solver(
+/// For a large problem with a linear kernel: its duals from the linear solver, whose cost is linear
+/// in the samples. Nearly all lie exactly on their bounds, so few rounds are left for the proof.
+pub(crate) fn linear_start(
     task: &Task,
     set: &TrainingSet,
     problem: &Problem,
+    settings: &Settings,
     control: &Control,
 ) -> Result<Vec<f64>> {
     let Samples::Features(matrix, Family::Linear { .. }, _) = task.samples else {
@@ -62,7 +57,12 @@ pub(crate) fn from_linear_solver(
     let (Formulation::CSvc { c } | Formulation::Svr { c, .. }) = problem.formulation else {
         return Ok(Vec::new());
     };
-    if problem.samples.len() < LARGE_LINEAR || c.is_infinite() || matrix.columns() > 1 << 24 {
+    // `max_iter` counts the steps of one solver.
+    if settings.max_iter.is_some()
+        || problem.samples.len() < LARGE_LINEAR
+        || c.is_infinite()
+        || matrix.columns() > 1 << 24
+    {
         return Ok(Vec::new());
     }
     let samples = || problem.targets.iter().zip(&problem.weights).map(|(&y, w)| (y, c * w));

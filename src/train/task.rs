@@ -86,12 +86,12 @@ impl Default for Options {
 }
 
 impl Options {
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         ensure!(self.tol > 0.0 && self.tol.is_finite(), "tol must be positive, got {}", self.tol);
         Ok(())
     }
 
-    pub(super) fn settings(&self) -> Settings {
+    pub(crate) fn settings(&self) -> Settings {
         Settings {
             tol: self.tol,
             max_iter: self.max_iter,
@@ -102,7 +102,7 @@ impl Options {
 }
 
 impl Samples<'_> {
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         match *self {
             Self::Features(matrix, ..) | Self::Precomputed(matrix) => matrix.rows(),
             Self::Function(count, _) => count,
@@ -112,7 +112,7 @@ impl Samples<'_> {
 
 impl Task<'_> {
     /// A rough count of the arithmetic that threads could share.
-    pub(super) fn operations(&self) -> f64 {
+    pub(crate) fn operations(&self) -> f64 {
         let cost = match self.samples {
             Samples::Features(matrix, ..) => 16 + matrix.row_len(),
             Samples::Precomputed(_) => 16,
@@ -121,12 +121,12 @@ impl Task<'_> {
         (self.samples.len() as f64).powi(2) * cost as f64
     }
 
-    pub(super) fn labels(&self) -> Option<Labels<'_>> {
+    pub(crate) fn labels(&self) -> Option<Labels<'_>> {
         if let Targets::Classes(labels) = self.targets { Some(labels) } else { None }
     }
 
     /// The checks that need no pass over the samples.
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         self.formulation.check()?;
         let rows = self.samples.len();
         ensure!(rows > 0, "X has 0 samples, but a fit needs at least 1");
@@ -151,7 +151,7 @@ impl Task<'_> {
 }
 
 impl Labels<'_> {
-    pub(super) fn check(&self, rows: usize) -> Result<()> {
+    pub(crate) fn check(&self, rows: usize) -> Result<()> {
         let classes = self.class_weights.len();
         check_len("y", self.labels.len(), rows)?;
         check_weights("class_weight", self.class_weights, classes)?;
@@ -177,7 +177,7 @@ fn check_len(name: &str, len: usize, rows: usize) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn check_values(values: &[f64], rows: usize) -> Result<()> {
+pub(crate) fn check_values(values: &[f64], rows: usize) -> Result<()> {
     check_len("y", values.len(), rows)?;
     for (row, value) in values.iter().enumerate() {
         ensure!(
@@ -188,7 +188,7 @@ pub(super) fn check_values(values: &[f64], rows: usize) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn check_weights(name: &str, weights: &[f64], rows: usize) -> Result<()> {
+pub(crate) fn check_weights(name: &str, weights: &[f64], rows: usize) -> Result<()> {
     check_len(name, weights.len(), rows)?;
     for (index, weight) in weights.iter().enumerate() {
         ensure!(

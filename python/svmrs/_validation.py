@@ -1,0 +1,154 @@
+"""Scores the points of a grid by cross-validation in the core."""
+
+import inspect
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.utils import get_tags
+
+from . import _core
+from ._callable import Samples
+from ._inputs import class_weights
+from ._machine import KernelMachine
+from ._types import Data, Floats, Run
+
+Point = tuple[tuple[str, float], ...]
+"""A grid point's parameters, by name in alphabetical order."""
+
+
+class Validation:
+    """One estimator, data set and list of splits. `template` has every parameter but the grid's."""
+
+    def __init__(
+        self, template: KernelMachine, cv: Any, scoring: Any, data: tuple[Data, Data, Data, Data]
+    ) -> None:
+        X, y, sample_weight, groups = data
+        self.template, self.reader = template, clone(template)
+        self.task = self.reader._task(X, y, sample_weight)[0]
+        # A fit of no steps checks the data, and finds the gamma that "scale" stands for.
+        idle = self.task._replace(options=(template.tol, 0, False, 0))
+        self.gamma = _core.fit(idle, (template._threads(), None, None)).gamma()
+        labels = self.task.labels
+        self.y = self.reader.classes_[labels.labels] if labels else self.task.values
+        self.samples = Samples(X if self.task.function or hasattr(X, "shape") else np.asarray(X))
+        rows = np.arange(len(self.y))
+        splits = check_cv(cv, self.y, classifier=bool(labels)).split(X, self.y, groups)
+        self.splits = [(rows[train], rows[test]) for train, test in splits]
+        if not self.splits:
+            raise ValueError(f"cv={cv!r} gave no splits")
+        self.scoring = scoring
+        self.status, self.violation = "Converged", 0.0
+
+    def score(self, axes: Mapping[str, Sequence[float]], run: Run) -> dict[Point, list[float]]:
+        """Each point's score on each split."""
+        gammas, costs = list(axes.get("gamma", ())), sorted(axes["C"])
+        epsilons = axes.get("epsilon", [0.0])
+        name = self.task.formulation[0]
+        paths = [[(name, C, 1.0, epsilon) for C in costs] for epsilon in epsilons]
+        folds = [self._fold(train, test) for train, test in self.splits]
+        trials = _core.search(self.task, gammas, paths, folds, self.scoring is not None, run)
+        scorer = check_scoring(self.template, self.scoring) if self.scoring is not None else None
+        scores: dict[Point, list[float]] = {}
+        order = itertools.product(gammas or [0.0], self.splits, epsilons, costs)
+        held_out = {id(split): self.part(split[1], split[0]) for split in self.splits if scorer}
+        for (gamma, split, epsilon, C), (predictions, values, proof) in zip(
+            order, trials, strict=True
+        ):
+            given = ("C", C), ("epsilon", epsilon), ("gamma", gamma)
+            point = tuple(item for item in given if item[0] in axes)
+            model = Replay(self, point, split[0], held_out.get(id(split)), predictions, values)
+            scores.setdefault(point, []).append(self._apply(scorer, model, split[1]))
+            if proof[0] != "Converged" and proof[1] >= self.violation:
+                self.status, self.violation = proof[:2]
+        return scores
+
+    def _fold(
+        self, train: NDArray[Any], test: NDArray[Any]
+    ) -> tuple[Floats, Floats, NDArray[np.uint32]]:
+        weights = np.bincount(train, minlength=len(self.y)).astype(float)
+        weights *= 1 if self.task.weights is None else self.task.weights
+        factors = np.ones(1)
+        if labels := self.task.labels:
+            factors = class_weights(
+                self.reader.class_weight, self.reader.classes_, labels.labels, weights
+            )
+        return weights, factors, test.astype(np.uint32)
+
+    def part(self, rows: NDArray[Any], train: NDArray[Any]) -> Data:
+        """Some rows of X, as a model fitted on the `train` rows reads them."""
+        part = self.samples.take(rows)
+        return np.asarray(part)[:, train] if get_tags(self.template).input_tags.pairwise else part
+
+    def _apply(self, scorer: Any, model: "Replay", test: NDArray[Any]) -> float:
+        weights = None if self.task.weights is None else self.task.weights[test]
+        if scorer is None:
+            score = type(self.template).score
+            return float(score(model, model.held_out, self.y[test], weights))  # type: ignore[attr-defined]
+        if weights is not None and _takes_weights(scorer):
+            return float(scorer(model, model.held_out, self.y[test], sample_weight=weights))
+        return float(scorer(model, model.held_out, self.y[test]))
+
+
+def _takes_weights(scorer: Any) -> bool:
+    if hasattr(scorer, "get_metadata_routing"):
+        return "sample_weight" in scorer.get_metadata_routing().score.requests
+    return "sample_weight" in inspect.signature(scorer).parameters
+
+
+class Replay:
+    """Stands in for a fold's model before a scorer, with what the core found for the held-out rows.
+
+    Anything else that a scorer asks for comes from a real fit on the fold.
+    """
+
+    def __init__(
+        self,
+        validation: Validation,
+        point: Point,
+        train: NDArray[Any],
+        held_out: Data,
+        predictions: Floats,
+        scores: Floats,
+    ) -> None:
+        self._validation, self._point, self._train, self.held_out = (
+            validation,
+            point,
+            train,
+            held_out,
+        )
+        self._predictions, self._scores = predictions, scores
+        self._real: Any = None
+        if is_classifier(validation.template):
+            self.classes_ = validation.reader.classes_
+            self._predictions = self.classes_[predictions.astype(np.intp)]
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self._validation.template)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if self._real is None:
+            validation, train = self._validation, self._train
+            weights = None if validation.task.weights is None else validation.task.weights[train]
+            self._real = clone(validation.template).set_params(**dict(self._point))
+            self._real.fit(validation.part(train, train), validation.y[train], weights)
+        return getattr(self._real, name)
+
+    def predict(self, X: Data) -> Any:
+        return self._predictions if X is self.held_out else self.__getattr__("predict")(X)
+
+    def decision_function(self, X: Data) -> Any:
+        if X is not self.held_out or not len(self._scores):
+            return self.__getattr__("decision_function")(X)
+        return (
+            self._scores
+            if len(self.classes_) == 2
+            else self._scores.reshape(-1, len(self.classes_))
+        )

@@ -1,0 +1,153 @@
+"""Warm starts, SVCCV and SVRCV."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import blobs, kkt_violation
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from svmrs import SVC, SVCCV, SVR, SVRCV, NuSVC, NuSVR, OneClassSVM, kernels
+
+
+@pytest.mark.parametrize(
+    ("model", "change"),
+    [
+        (SVC(C=10), {"C": 12}),
+        (SVC(C=10), {"C": 0.1}),
+        (SVC(multi_class="ovr"), {"multi_class": "ovo"}),
+        (NuSVC(), {"nu": 0.55}),
+        (SVR(), {"C": 2, "epsilon": 0.3}),
+        (NuSVR(), {"C": 0.5}),
+        (OneClassSVM(), {"nu": 0.4}),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("rows", [500, 700, 800])
+def test_a_warm_start_finds_the_cold_optimum(model, change, rows):
+    X, y = blobs(800, k=3)
+    warm = clone(model).set_params(warm_start=True, tol=1e-7).fit(X[:700], y[:700])
+    warm.set_params(**change).fit(X[:rows], y[:rows])
+    assert kkt_violation(warm, X[:rows], y[:rows]) <= 2e-7
+    assert warm.objective_ == pytest.approx(
+        clone(warm).fit(X[:rows], y[:rows]).objective_, rel=1e-6
+    )
+
+
+@pytest.mark.parametrize("model", [SVC(), NuSVC(), SVR(), NuSVR(), OneClassSVM()], ids=str)
+def test_a_warm_start_saves_steps(model):
+    X, y = blobs(3010)
+    warm = clone(model).set_params(warm_start=True).fit(X[:3000], y[:3000]).fit(X, y)
+    assert warm.n_iter_ < 0.7 * clone(model).fit(X, y).n_iter_
+
+
+def assert_matches_grid_search(search, X, y, **fit_params):
+    params = search.get_params(deep=False)
+    grid = {name: params.get(f"{name}s") for name in ("C", "gamma", "epsilon")}
+    plain = SVC() if isinstance(search, SVCCV) else SVR()
+    plain.set_params(**{name: params[name] for name in plain.get_params().keys() & params.keys()})
+    grid = {name: values for name, values in grid.items() if values}
+    expected = GridSearchCV(plain, grid, cv=search.cv, scoring=search.scoring, error_score="raise")
+    expected.fit(X, y, **fit_params)
+    search.fit(X, y, **fit_params)
+    assert search.cv_results_["params"] == expected.cv_results_["params"]
+    for key in ("split0_test_score", "mean_test_score", "std_test_score"):
+        assert_allclose(search.cv_results_[key], expected.cv_results_[key], atol=1e-5)
+    # Rounding decides between points whose scores are equal.
+    assert (
+        expected.cv_results_["mean_test_score"][search.best_index_] >= expected.best_score_ - 1e-7
+    )
+    assert search.best_score_ == pytest.approx(expected.best_score_, abs=1e-5)
+    assert_array_equal(
+        search.predict(X), plain.set_params(**search.best_params_).fit(X, y).predict(X)
+    )
+
+
+GRID = {"Cs": [10, 0.1, 1], "gammas": [0.02, 0.5], "tol": 1e-7}
+
+
+@pytest.mark.parametrize(
+    ("options", "classes"),
+    [
+        ({}, 2),
+        ({"scoring": "roc_auc"}, 2),
+        ({"scoring": "f1_macro", "class_weight": "balanced"}, 4),
+        ({"scoring": "top_k_accuracy"}, 4),
+        ({"multi_class": "ovr", "cv": TimeSeriesSplit(3)}, 3),
+        ({"scoring": "neg_log_loss", "probability": True, "random_state": 0, "cv": 2}, 2),
+        ({"scoring": lambda model, X, y: -len(model.support_), "cv": 2}, 2),
+        ({"kernel": "linear", "gammas": None}, 3),
+        *(({"kernel": name}, 2) for name in ("poly", "laplace", "anova", kernels.Bessel(order=2))),
+        ({"kernel": lambda A, B: (A @ B.T + 1) ** 2, "gammas": None}, 2),
+    ],
+    ids=str,
+)
+def test_classification_scores_are_grid_search_scores(options, classes):
+    X, y = blobs(400, k=classes + 1)
+    assert_matches_grid_search(SVCCV(**GRID | options), X, np.array(list("dcba"))[y % classes])
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_mean_absolute_error"])
+def test_regression_scores_are_grid_search_scores(scoring):
+    X, _ = blobs(400)
+    frame = pd.DataFrame(X, columns=list("abc"))
+    assert_matches_grid_search(
+        SVRCV(**GRID, epsilons=[0.3, 0.05], scoring=scoring), frame, np.sin(X[:, 0])
+    )
+
+
+def test_wide_sparse_and_precomputed_data():
+    X = sp.random_array((500, 900), density=0.06, rng=0, format="csr")
+    y = X[:, :450].sum(axis=1) > X[:, 450:].sum(axis=1)
+    assert_matches_grid_search(SVCCV(**GRID), X, y)
+    search = SVCCV(Cs=[0.01, 1], kernel="precomputed", tol=1e-7, scoring="roc_auc")
+    assert_matches_grid_search(search, (X @ X.T).toarray(), y)
+
+
+def test_groups_weights_and_rows_repeated_across_folds():
+    X, y = blobs(150)
+    X, y, groups = np.tile(X, (2, 1)), np.tile(y, 2), np.arange(300) % 7
+    assert_matches_grid_search(SVCCV(**GRID, cv=GroupKFold(3)), X, y, groups=groups)
+    weights = np.arange(300) % 4
+    search = SVCCV(Cs=[3], gammas=[2], cv=[(np.arange(200), np.arange(200, 300))])
+    model = SVC(C=3, gamma=2).fit(X[:200], y[:200], weights[:200])
+    for search.scoring in (None, "accuracy"):
+        assert search.fit(X, y, weights).best_score_ == model.score(X[200:], y[200:], weights[200:])
+
+
+def test_held_out_rows_do_not_leak_even_at_a_loose_tolerance():
+    X, y = blobs(1000, 6, sep=0)
+    search = SVCCV(Cs=[1, 100], gammas=[3], tol=1.5).fit(X, y)
+    assert search.best_estimator_.score(X, y) > 0.95
+    assert abs(search.best_score_ - 0.5) < 0.06
+
+
+def test_a_derived_grid_grows_past_its_edge():
+    X = np.random.default_rng(0).uniform(size=(600, 1))
+    search = SVCCV(Cs=[10]).fit(X, np.sin(60 * X[:, 0]) > 0)
+    gammas = np.unique(search.cv_results_["param_gamma"])
+    assert search.best_params_["gamma"] > gammas[3] == pytest.approx(4 / X.var())
+    assert search.best_score_ > 0.9
+
+
+def test_a_derived_grid_follows_the_units_in_a_pipeline():
+    X, _ = blobs(200)
+    y = 1e5 * np.sin(X[:, 0])
+    assert make_pipeline(StandardScaler(), SVRCV()).fit(1e3 * X, y)[-1].best_score_ > 0.95
+
+
+@pytest.mark.parametrize(
+    ("search", "message"),
+    [
+        (SVCCV(Cs=[1, -1]), "'Cs' parameter"),
+        (SVCCV(Cs=[]), "'Cs' parameter"),
+        (SVCCV(kernel=kernels.RBF(sigma=1), gammas=[1]), "no gamma left open"),
+        (SVCCV(cv=[(np.arange(0, 60, 2), np.arange(1, 60, 2))]), "at least 2 classes"),
+    ],
+)
+def test_bad_searches_are_refused(search, message):
+    with pytest.raises(ValueError, match=message):
+        search.fit(*blobs())
