@@ -81,7 +81,11 @@ impl Parts {
     pub fn hyperplanes(&self) -> impl Iterator<Item = Vec<f64>> {
         self.basis.iter().flat_map(|(_, vectors)| {
             // Coefficients that sum to zero allow a shift, which keeps the sum from cancelling.
-            let balanced = !matches!(self.formulation, Formulation::OneClass { .. });
+            let balanced = self.machines.iter().all(|machine| {
+                let coefficients = || machine.terms.iter().map(|term| term.1);
+                coefficients().sum::<f64>().abs()
+                    <= 1e-9 * coefficients().map(f64::abs).sum::<f64>()
+            });
             let frame = Frame::survey(vectors, &Vec::from_iter(0..vectors.rows() as u32), balanced);
             let terms = self.machines.iter().map(|machine| machine.terms.iter().copied());
             terms.map(move |terms| combine_rows(vectors, terms, frame.origin()))
