@@ -1,4 +1,5 @@
-from typing import Self, final
+from collections.abc import Sequence
+from typing import Self, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,14 +7,23 @@ from numpy.typing import NDArray
 from ._types import Floats, KernelSpec, LinearTask, Proof, Run, Table, Task
 
 __all__ = [
+    "FORMAT_VERSION",
     "Model",
     "available_threads",
     "fit",
     "fit_linear",
+    "format_data",
+    "format_model",
     "gram",
     "linear_decisions",
+    "linear_model",
+    "outline",
+    "pack",
+    "parse_data",
+    "parse_model",
     "search",
     "simd_level",
+    "unpack",
 ]
 
 @final
@@ -48,3 +58,23 @@ def search(
 ) -> list[tuple[Floats, Floats, Proof]]: ...
 def simd_level() -> str: ...
 def available_threads() -> int: ...
+
+FORMAT_VERSION: int
+_Extras: TypeAlias = tuple[Sequence[int], float | None, Sequence[float]]
+
+def pack(model: Model, class_names: list[str], description: str) -> bytes: ...
+def unpack(content: bytes) -> tuple[Model, str]: ...
+def linear_model(
+    weights: Table, intercepts: list[float], c: float, epsilon: float | None
+) -> Model: ...
+def outline(model: Model) -> tuple[str, str, int, float, int, list[bool], bool]: ...
+def parse_data(
+    text: bytes,
+) -> tuple[Floats, Floats, NDArray[np.int32], NDArray[np.int64], int, int | None]: ...
+def format_data(x: Table, labels: Floats, zero_based: bool, six_digits: bool) -> bytes: ...
+def parse_model(
+    text: bytes, zero_based: bool | None, least_features: int
+) -> tuple[Model, _Extras, list[int]]: ...
+def format_model(
+    model: Model, extras: _Extras, zero_based: bool, serial_numbers: list[int] | None
+) -> bytes: ...
