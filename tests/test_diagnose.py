@@ -14,7 +14,18 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler, scale
-from svmrs import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, diagnose, kernels
+from svmrs import (
+    SVC,
+    SVCCV,
+    SVR,
+    LinearSVC,
+    LinearSVR,
+    NuSVC,
+    NuSVR,
+    OneClassSVM,
+    diagnose,
+    kernels,
+)
 
 
 def codes(model, X, y):
@@ -153,6 +164,7 @@ def test_every_form_of_one_model_gives_one_report(gamma):
         (SVC(kernel=kernels.RBF(gamma), tol=1e-9), X),
         (SVC(kernel="precomputed", tol=1e-9), gram("rbf", X, X, gamma)),
         (SVC(kernel=lambda A, B: gram("rbf", A, B, gamma), tol=1e-9), X.tolist()),
+        (SVCCV(Cs=[1], gammas=[gamma], tol=1e-9), X),
         (make_pipeline("passthrough", GridSearchCV(model, {"C": [1]}, cv=2)), X),
     ]:
         report = diagnose(clone(estimator).fit(data, y), data, y)

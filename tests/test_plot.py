@@ -16,7 +16,19 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
-from svmrs import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, diagnose, plot
+from svmrs import (
+    SVC,
+    SVCCV,
+    SVR,
+    SVRCV,
+    LinearSVC,
+    LinearSVR,
+    NuSVC,
+    NuSVR,
+    OneClassSVM,
+    diagnose,
+    plot,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -131,6 +143,18 @@ def test_the_score_map_has_the_best_over_other_parameters():
     assert (ticks(ax.yaxis), ticks(ax.xaxis)) == (["0.1", "1", "10"], ["0.01", "scale"])
     column, row = ax.lines[0].get_xydata()[0].astype(int)
     assert ax.images[0].get_array()[row, column] == search.best_score_
+
+
+@pytest.mark.parametrize("search", [SVCCV(), SVCCV(kernel="linear"), SVRCV()], ids=str)
+def test_a_pipeline_that_ends_in_a_search_is_drawn(search):
+    X, y = blobs(d=2)
+    model = make_pipeline(StandardScaler(), search).fit(X, y)
+    ax = plot.score_map(model)
+    column, row = ax.lines[0].get_xydata()[0].astype(int)
+    assert ax.images[0].get_array()[row, column] == search.best_score_
+    assert float(ticks(ax.yaxis)[row]) == pytest.approx(search.best_params_["C"], rel=5e-3)
+    ax = plot.decision_boundary(model, X, y, resolution=20)
+    assert_array_equal(ringed(ax), X[search.best_estimator_.support_])
 
 
 def test_the_score_map_takes_one_axis_and_several_metrics():

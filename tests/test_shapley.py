@@ -22,7 +22,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, Normalizer, OneHotEncoder, StandardScaler
 from svmrs import (
     SVC,
+    SVCCV,
     SVR,
+    SVRCV,
     LinearSVC,
     LinearSVR,
     NuSVC,
@@ -177,7 +179,8 @@ def test_a_pipeline_attributes_to_its_input_columns(kernel, sparse_threshold):
 def test_a_search_is_its_best_estimator():
     X, y = blobs()
     search = GridSearchCV(make_pipeline(StandardScaler(), SVC()), {"svc__C": [0.1, 1]}, cv=2)
-    assert_exact(search.fit(X, y), X[:2], X[2:6])
+    for model in (search, make_pipeline(StandardScaler(), SVCCV()), SVRCV(Cs=[1, 3])):
+        assert_exact(model.fit(X, y), X[:2], X[2:6])
 
 
 def test_set_params_after_the_fit_changes_nothing():
