@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import svmrs
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
 from sklearn.datasets import make_blobs
@@ -23,6 +24,9 @@ FITS = {
     "sparse regression": lambda: NuSVR(kernel="sigmoid", gamma=0.1).fit(sp.csr_matrix(X), y),
     "one class": lambda: OneClassSVM(nu=0.2).fit(X),
     "constant": lambda: OneClassSVM(kernel=kernels.Linear(3.0)).fit(X + 1),
+    "linear": lambda: svmrs.LinearSVC().fit(X, NAMES),
+    "linear regression": lambda: svmrs.LinearSVR().fit(X, y),
+    "search": lambda: svmrs.SVCCV(Cs=[1, 4], gammas=[1]).fit(X, y),
 }
 
 

@@ -37,6 +37,11 @@ FITS = {
     "no support": lambda: SVR(epsilon=9).fit(X, y),
     "one class": lambda: OneClassSVM(nu=0.2).fit(X),
     "changed since": lambda: SVC().fit(X, y).set_params(kernel="poly", multi_class="ovr"),
+    "linear pair": lambda: svmrs.LinearSVC().fit(X, y == 0),
+    "linear classes": lambda: svmrs.LinearSVC(penalty="l1").fit(X, NAMES).sparsify(),
+    "linear regression": lambda: svmrs.LinearSVR().fit(X, y),
+    "search": lambda: svmrs.SVCCV(Cs=[1, 4], gammas=np.array([1, 3.0]), cv=KFold(3)).fit(X, NAMES),
+    "regression search": lambda: svmrs.SVRCV(Cs=(1, 4), gammas=[1], epsilons=[0.1]).fit(X, y),
 } | {
     repr(kernel): lambda kernel=kernel: SVR(kernel=kernel).fit(X, y)
     for kernel in (
@@ -118,6 +123,12 @@ def test_files_of_every_version_still_give_their_outputs(file):
             assert values.tolist() == expected[name]
 
 
+def test_every_estimator_has_a_kept_file_of_the_current_version():
+    kept = json.loads((KEPT / f"v{_core.FORMAT_VERSION}" / "expected.json").read_text())
+    estimators = {name for name in svmrs.__all__ if "SV" in name}
+    assert {entry["estimator"] for entry in kept.values()} == estimators
+
+
 def dot(left, right):
     return left @ right.T
 
@@ -141,6 +152,13 @@ def test_what_needs_code_is_refused_but_pickles(make, error, message, path):
         svmrs.save(make(), path)
     assert path.read_text() == "before"
     assert repr(pickle.loads(pickle.dumps(make()))) == repr(make())
+
+
+def test_a_parameter_that_is_code_warns_and_loads_as_its_default(path):
+    model = svmrs.SVCCV(Cs=[1], gammas=[1], scoring=lambda model, X, y: 1.0).fit(X, y)
+    with pytest.warns(UserWarning, match="scoring is a function"):
+        svmrs.save(model, path)
+    assert svmrs.load(path).scoring is None
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_other(path, monkeypatch):
@@ -206,7 +224,7 @@ def test_a_description_can_build_only_what_the_format_names(edit, path):
         svmrs.load(path)
 
 
-@pytest.mark.parametrize("kind", ["SVC"])
+@pytest.mark.parametrize("kind", ["SVC", "LinearSVC"])
 def test_pickles_have_a_version_and_gain_new_parameters(kind):
     state = getattr(svmrs, kind)().fit(X, y).__getstate__()
     copy = object.__new__(getattr(svmrs, kind))
