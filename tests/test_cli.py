@@ -136,7 +136,8 @@ def test_scaling_is_interchangeable(flags, ours):
 @pytest.mark.parametrize(
     ("name", "flags", "accuracies"),
     [
-        ("svmguide1", "-c 2 -g 2", ["66.925", "96.15", "96.875"]),
+        # The guide has 96.15. One row is on the boundary, and LIBSVM with -e 1e-4 gives 96.125.
+        ("svmguide1", "-c 2 -g 2", ["66.925", "96.1(5|25)", "96.875"]),
         ("svmguide3", "-c 128 -g 0.125", ["2.43902", "12.1951", "87.8049"]),
     ],
 )
@@ -149,7 +150,7 @@ def test_the_published_accuracies(name, flags, accuracies, ours):
     for given, suffix in ("", ""), ("", ".scale"), (flags, ".scale"):
         ours(f"train {given} train{suffix} model")
         found.append(re.match("Accuracy = (.*)%", ours(f"predict test{suffix} model out"))[1])
-    assert found == accuracies
+    assert all(map(re.fullmatch, accuracies, found)), found
 
 
 def test_train_fits_the_model_of_the_estimator(ours):
@@ -173,6 +174,17 @@ def test_leaving_one_out_scores_as_the_estimator_does(kernel, ours):
     assert sorted(os.listdir()) == ["test", "train"]
 
 
+@pytest.mark.parametrize("flags", ["", "-s 3 -c 1,100 -g 0.5 -p 0.1,1"])
+def test_tune_writes_what_scale_and_predict_need(flags, ours):
+    printed = ours(f"tune {flags} train test")
+    Path("scaled").write_text(ours("scale -r train.range test"))
+    score = ours("predict scaled train.model out")
+    assert_allclose(np.loadtxt("out"), np.loadtxt("train.predict"), atol=1e-2)
+    assert score[:24] in printed
+    if not flags:
+        assert np.mean(np.loadtxt("out") == y[TEST]) > 0.55
+
+
 @pytest.mark.parametrize(
     ("command", "status", "cause"),
     [
@@ -193,6 +205,9 @@ def test_leaving_one_out_scores_as_the_estimator_does(kernel, ours):
         ("predict -b 1 test model out", 1, "trained with -b 1"),
         ("scale -l 1 -s out train", 2, "lower limit"),
         ("scale -r train test", 1, "not a range file"),
+        ("tune -p 1 train", 2, "-p needs -s 3"),
+        ("tune halves", 1, "use -s 3"),
+        ("tune -c 1,x train", 2, "list of positive numbers"),
     ],
 )
 def test_a_mistake_gets_one_line_and_changes_no_file(command, status, cause, ours):
@@ -204,7 +219,7 @@ def test_a_mistake_gets_one_line_and_changes_no_file(command, status, cause, our
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-@pytest.mark.parametrize("command", ["", "train", "predict", "scale"])
+@pytest.mark.parametrize("command", ["", "train", "predict", "scale", "tune"])
 def test_help(command, ours):
     assert ours(f"{command} --help").startswith(f"usage: svmrs {command}")
 

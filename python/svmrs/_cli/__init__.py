@@ -14,6 +14,7 @@ _COMMANDS = {
     "train": "fit a model to a data file, as svm-train does",
     "predict": "apply a model to a data file, as svm-predict does",
     "scale": "scale the features of a data file, as svm-scale does",
+    "tune": "scale, search for C and gamma, train and test, in one step",
 }
 _HELP = "\n".join(
     [
