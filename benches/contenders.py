@@ -104,6 +104,9 @@ class Session:
     def predict(self):
         return timed(self.model.predict, self.X_test) if hasattr(self.model, "predict") else np.inf
 
+    def memory(self):
+        return self.peak - self.before
+
     def result(self):
         model, score = self.model, np.nan
         if isinstance(model, Liblinear):
@@ -113,7 +116,7 @@ class Session:
         else:
             score = np.mean(model.predict(self.X_test) == 1)
         fitted = {name: getattr(model, name) for name in ATTRIBUTES if hasattr(model, name)}
-        return SimpleNamespace(score=score, memory=self.peak - self.before, fitted=fitted)
+        return SimpleNamespace(score=score, memory=self.memory(), fitted=fitted)
 
 
 def timed(function, *arguments):

@@ -22,13 +22,16 @@ class Workload:
     scaling: str | None = "std"
     rows: int | None = None
     positive_class: int | None = None
+    split: bool = True
+    """Whether rows are held out for testing."""
 
     def load(self, folder):
         """Return X_train, y_train, X_test, y_test."""
         X, y, n_train = self._read(folder)
         if self.positive_class is not None:
             y = (y == self.positive_class).astype(int)
-        train = slice(min(n_train, self.rows or n_train))
+        available = n_train if self.split else len(y)
+        train = slice(min(available, self.rows or available))
         test = slice(n_train, n_train + TEST_ROWS)
         X_train, X_test = X[train].astype(float), X[test].astype(float)
         if self.scaling == "pixels":

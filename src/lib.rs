@@ -25,6 +25,7 @@
 //! ```
 
 mod calibration;
+mod cluster;
 mod control;
 mod data;
 mod error;
@@ -43,6 +44,7 @@ mod smo;
 mod train;
 
 pub use calibration::Sigmoid;
+pub use cluster::{Cluster, Transport, Worker};
 pub use control::{Control, Progress};
 pub use data::{Matrix, Order, Values};
 pub use error::{Error, Result};

@@ -34,7 +34,9 @@ def gram(name, X, Z, gamma=1.0, degree=3, coef0=0.0, order=1.0):
         with np.errstate(all="ignore"):
             direct = special.gamma(order + 1) * (2 / t) ** order * special.jv(order, t)
         near = np.minimum(t, 1 + order / 10)
-        return np.where(t == near, special.hyp0f1(order + 1, -near * near / 4), direct) ** degree
+        ratios = [-near * near / (4 * k * (order + k)) for k in range(1, 16)]
+        series = 1 + sum(itertools.accumulate(ratios, np.multiply))
+        return np.where(t == near, series, direct) ** degree
     x, z = X[:, None], Z[None]
     if name == "anova":
         return np.exp(-gamma * (x - z) ** 2).sum(axis=2) ** degree

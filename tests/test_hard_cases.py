@@ -127,6 +127,12 @@ def test_one_class_flags_at_most_a_share_nu(X, nu):
     assert np.mean(OneClassSVM(nu=nu).fit(X).predict(X) == -1) <= nu
 
 
+@pytest.mark.parametrize("n", [100, 3000])
+def test_one_class_around_the_origin_says_so(n):
+    with pytest.warns(UserWarning, match="w = 0"):
+        OneClassSVM(kernel="linear").fit(blobs(n, sep=0)[0])
+
+
 def test_near_duplicates_with_opposite_labels_and_a_huge_c():
     X, y = blobs(300)
     X, y = np.r_[X, X[:100] + 1e-7], np.r_[y, 1 - y[:100]]

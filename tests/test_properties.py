@@ -62,6 +62,7 @@ def check_case(seed):
     model, X, y, weights = random_case(seed)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "OneClassSVM found w = 0")
         try:
             model.fit(X, y, weights)
         except ValueError as error:

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from ._classifiers import SVC, NuSVC
     from ._core import simd_level
     from ._diagnose import Diagnosis, diagnose
+    from ._findings import Finding
     from ._libsvm import load_libsvm_model, read_libsvm, save_libsvm_model, write_libsvm
     from ._linear import LinearSVC, LinearSVR, l1_min_c
     from ._one_class import OneClassSVM
@@ -22,6 +23,7 @@ __all__ = [
     "SVR",
     "SVRCV",
     "Diagnosis",
+    "Finding",
     "LinearSVC",
     "LinearSVR",
     "NuSVC",
@@ -46,6 +48,7 @@ _HOMES = {
     "_classifiers": ("SVC", "NuSVC"),
     "_core": ("simd_level",),
     "_diagnose": ("Diagnosis", "diagnose"),
+    "_findings": ("Finding",),
     "_libsvm": ("load_libsvm_model", "read_libsvm", "save_libsvm_model", "write_libsvm"),
     "_linear": ("LinearSVC", "LinearSVR", "l1_min_c"),
     "_one_class": ("OneClassSVM",),

@@ -13,7 +13,7 @@ from . import _core
 from ._callable import Samples, against_support, evaluate
 from ._estimator import Estimator
 from ._inputs import as_sparse, as_weights, features, shape_of
-from ._types import Data, Floats, KernelSpec, Task
+from ._types import Data, Floats, KernelSpec, Spread, Task
 from .kernels import Kernel
 
 KernelChoice: TypeAlias = str | Kernel | Callable[[Data, Data], Data]
@@ -124,7 +124,12 @@ class KernelMachine(Estimator):
             (self._formulation, given.get("C", 1), given.get("nu", 1), given.get("epsilon", 0)),
             (self.tol, self._iteration_limit(), bool(self.shrinking), cache_bytes),
         )
-        if isinstance(kernel, str | Kernel):
+        if isinstance(X, Spread) and isinstance(kernel, str | Kernel):
+            named = np.empty((0, X.features)) if X.columns is None else X.columns
+            validate_data(self, named, skip_check_array=True)
+            self.shape_fit_: tuple[int, ...] = (X.starts[-1], X.features)
+            task = task._replace(cluster=X[:3], kernel=self._kernel_spec(kernel))
+        elif isinstance(kernel, str | Kernel):
             table = features(self, X, reset=True)
             self.shape_fit_ = shape_of(table)
             task = task._replace(table=table, kernel=self._kernel_spec(kernel))

@@ -34,6 +34,17 @@ class LabelSpec(NamedTuple):
     calibration_seed: int | None
 
 
+class Spread(NamedTuple):
+    """Samples on the workers of a cluster."""
+
+    starts: list[int]
+    """Each worker's first row, and then the number of rows."""
+    features: int
+    transport: Callable[[list[tuple[int, bytes]]], list[bytes | None]]
+    columns: Data
+    """A DataFrame with the features' names, or None."""
+
+
 class Task(NamedTuple):
     formulation: tuple[str, float, float, float]
     """The name, C, nu and epsilon."""
@@ -42,6 +53,7 @@ class Task(NamedTuple):
     table: Table | None = None
     kernel: KernelSpec | None = None
     function: tuple[int, Callable[[NDArray[np.uint32], NDArray[np.uint32]], Floats]] | None = None
+    cluster: tuple[list[int], int, Any] | None = None
     labels: LabelSpec | None = None
     values: Floats | None = None
     weights: Floats | None = None

@@ -206,21 +206,35 @@ impl<'a> Matrix<'a> {
 
     /// An owned `f64` copy of some rows: CSR if this matrix is, else row after row.
     pub(crate) fn select(&self, rows: &[u32]) -> Matrix<'static> {
-        let (mut values, mut columns, mut starts) = (Vec::new(), Vec::new(), vec![0]);
-        let layout = if self.sparsity().is_some() {
-            for &row in rows {
-                self.row(row as usize).append_nonzeros(&mut columns, &mut values);
+        let layout = match self.layout {
+            Layout::Dense(_) => Layout::Dense(Order::Rows),
+            Layout::Sparse { .. } => Layout::Sparse { columns: Vec::new().into(), starts: vec![0] },
+        };
+        let mut copy = Matrix { rows: 0, columns: self.columns, values: Vec::new().into(), layout };
+        copy.extend(self, rows.iter().map(|&row| row as usize));
+        copy
+    }
+
+    /// Adds all rows of `other` to a matrix that [`Self::select`] made.
+    pub(crate) fn append(&mut self, other: &Matrix) {
+        self.extend(other, 0..other.rows);
+    }
+
+    fn extend(&mut self, other: &Matrix, rows: impl ExactSizeIterator<Item = usize>) {
+        let Values::F64(values) = &mut self.values else { unreachable!("selected rows are f64") };
+        let (values, first) = (values.to_mut(), self.rows * self.columns);
+        self.rows += rows.len();
+        if let Layout::Sparse { columns, starts } = &mut self.layout {
+            for row in rows {
+                other.row(row).append_nonzeros(columns.to_mut(), values);
                 starts.push(values.len());
             }
-            Layout::Sparse { columns: columns.into(), starts }
         } else {
-            values = vec![0.0; rows.len() * self.columns];
-            for (&row, out) in rows.iter().zip(values.chunks_exact_mut(self.columns)) {
-                self.row(row as usize).for_each(|column, value| out[column] = value);
+            values.resize(self.rows * self.columns, 0.0);
+            for (row, out) in rows.zip(values[first..].chunks_exact_mut(self.columns)) {
+                other.row(row).for_each(|column, value| out[column] = value);
             }
-            Layout::Dense(Order::Rows)
-        };
-        Matrix { rows: rows.len(), columns: self.columns, values: values.into(), layout }
+        }
     }
 
     /// Refuses NaN, infinity and values whose squares overflow.

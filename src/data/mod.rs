@@ -7,4 +7,4 @@ mod summary;
 
 pub use matrix::{Matrix, Order, Values};
 pub(crate) use packing::{Frame, PANEL, Panel, STRIP, Sources, lanes_per_strip};
-pub(crate) use summary::{combine_rows, first_copies, variance};
+pub(crate) use summary::{combine_rows, first_copies, mean_and_variance};

@@ -6,8 +6,8 @@ use super::Matrix;
 use crate::parallel;
 use crate::simd::{add_scaled, vectorized};
 
-/// The variance of all entries of `rows`, zeros included, with row k counted `weights[k]` times.
-pub(crate) fn variance(matrix: &Matrix, rows: &[u32], weights: &[f64]) -> f64 {
+/// The mean and variance of all entries of `rows`, zeros included, with row k counted `weights[k]` times.
+pub(crate) fn mean_and_variance(matrix: &Matrix, rows: &[u32], weights: &[f64]) -> (f64, f64) {
     let width = matrix.columns() as f64;
     let moments = parallel::tabulate(rows.len(), matrix.row_len(), |k| {
         let row = matrix.row(rows[k] as usize);
@@ -22,7 +22,7 @@ pub(crate) fn variance(matrix: &Matrix, rows: &[u32], weights: &[f64]) -> f64 {
     // Measured from the first row's mean, constant data has a variance of exactly zero.
     let base = moments[0].0;
     let offset = average(&|mean, _| mean - base);
-    average(&|mean, spread| spread + (mean - base - offset).powi(2))
+    (base + offset, average(&|mean, spread| spread + (mean - base - offset).powi(2)))
 }
 
 /// Σ coefficient × (row − origin), over the terms.

@@ -2,7 +2,7 @@
 
 use super::Formulation;
 use crate::error::Result;
-use crate::gram::{Precision, Source};
+use crate::gram::{Precision, Source, Sums};
 use crate::smo::{Program, Unit, Variable};
 
 /// The samples that sketch the density from which a ν formulation starts.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Formulation, Problem};
 use crate::control::Control;
 use crate::error::{Result, ensure, invalid};
-use crate::gram::{Precision, Source};
+use crate::gram::{Precision, Source, Sums};
 use crate::smo::{self, Settings, Solution, Status};
 
 /// How near to its optimum a machine is.
@@ -72,7 +72,7 @@ impl Problem {
     pub(crate) fn solve<'a>(
         &self,
         source: &'a Source<'a>,
-        settings: &Settings,
+        settings: &Settings<'a>,
         control: &'a Control<'a>,
     ) -> Result<Fitted> {
         let mut spent = 0;
@@ -137,8 +137,7 @@ impl Problem {
                 (intercept, 1.0)
             }
         };
-        let scaled =
-            |&(position, value): &(u32, f64)| (self.samples[position as usize], scale * value);
+        let scaled = |&(sample, value): &(u32, f64)| (sample, scale * value);
         Ok(Fitted {
             terms: solution.coefficients.iter().map(scaled).collect(),
             intercept: scale * intercept,

@@ -22,16 +22,16 @@ pub(super) struct Computed<'a> {
     pub(super) control: &'a Control<'a>,
 }
 
-impl Computed<'_> {
-    fn batch_len(&self) -> usize {
-        (PACKED_VALUES / self.evaluator.frame.terms().max(1)).max(1).next_multiple_of(4 * TILE_ROWS)
-    }
+fn batch_len(evaluator: &Evaluator) -> usize {
+    (PACKED_VALUES / evaluator.frame.terms().max(1)).max(1).next_multiple_of(4 * TILE_ROWS)
 }
 
 impl<T: Real> Blocks<T> for Computed<'_> {
     fn fill(&self, rows: &[u32], columns: &[u32], out: &mut [&mut [T]]) -> Result<()> {
         let columns = rows_of(self.rows, columns);
-        for (rows, out) in rows.chunks(self.batch_len()).zip(out.chunks_mut(self.batch_len())) {
+        for (rows, out) in
+            rows.chunks(batch_len(&self.evaluator)).zip(out.chunks_mut(batch_len(&self.evaluator)))
+        {
             let sources = self.evaluator.sources(self.matrix, &rows_of(self.rows, rows));
             self.evaluator.fill(&sources, self.matrix, &columns, out, self.control)?;
         }
@@ -49,31 +49,49 @@ impl<T: Real> Gram<T> for Computed<'_> {
     }
 
     fn accumulate(&self, terms: &[(u32, f64)], columns: &[u32], sums: &mut [f64]) -> Result<()> {
-        let Self { evaluator, matrix, control, .. } = self;
-        for terms in terms.chunks(self.batch_len()) {
-            let rows: Vec<u32> = terms.iter().map(|term| self.rows[term.0 as usize]).collect();
-            let numbered: Vec<_> = (0..).zip(terms.iter().map(|term| term.1)).collect();
-            let sources = evaluator.sources::<T>(matrix, &rows);
-            let weights = Weights::new(rows.len(), [&numbered[..]].into_iter());
-            let len = evaluator.task_len(rows.len(), columns.len());
-            parallel::map(columns.chunks(len).zip(sums.chunks_mut(len)), |(columns, sums)| {
-                let (mut scratch, mut found) = (Scratch::default(), [[0.0; PANEL]]);
-                let columns = rows_of(self.rows, columns);
-                for (columns, sums) in columns.chunks(PANEL).zip(sums.chunks_mut(PANEL)) {
-                    let terms = (&sources, &weights);
-                    evaluator.weighted_sums(
-                        terms,
-                        matrix,
-                        columns,
-                        &mut found,
-                        &mut scratch,
-                        control,
-                    )?;
-                    sums.iter_mut().zip(found[0]).for_each(|(sum, found)| *sum += found);
-                }
-                Ok(())
-            })?;
-        }
-        Ok(())
+        let terms: Vec<_> =
+            terms.iter().map(|&(sample, c)| (self.rows[sample as usize], c)).collect();
+        let columns = rows_of(self.rows, columns);
+        fused_sums::<T>(
+            &self.evaluator,
+            (self.matrix, &terms),
+            (self.matrix, &columns),
+            sums,
+            self.control,
+        )
     }
+}
+
+/// Adds the weighted sum of some rows' kernel values, at some rows of another matrix, to `sums`.
+pub(crate) fn fused_sums<T: Real>(
+    evaluator: &Evaluator,
+    (sources, terms): (&Matrix, &[(u32, f64)]),
+    (matrix, columns): (&Matrix, &[u32]),
+    sums: &mut [f64],
+    control: &Control,
+) -> Result<()> {
+    for terms in terms.chunks(batch_len(evaluator)) {
+        let rows: Vec<u32> = terms.iter().map(|term| term.0).collect();
+        let numbered: Vec<_> = (0..).zip(terms.iter().map(|term| term.1)).collect();
+        let sources = evaluator.sources::<T>(sources, &rows);
+        let weights = Weights::new(rows.len(), [&numbered[..]].into_iter());
+        let len = evaluator.task_len(rows.len(), columns.len());
+        parallel::map(columns.chunks(len).zip(sums.chunks_mut(len)), |(columns, sums)| {
+            let (mut scratch, mut found) = (Scratch::default(), [[0.0; PANEL]]);
+            for (columns, sums) in columns.chunks(PANEL).zip(sums.chunks_mut(PANEL)) {
+                let terms = (&sources, &weights);
+                evaluator.weighted_sums(
+                    terms,
+                    matrix,
+                    columns,
+                    &mut found,
+                    &mut scratch,
+                    control,
+                )?;
+                sums.iter_mut().zip(found[0]).for_each(|(sum, found)| *sum += found);
+            }
+            Ok(())
+        })?;
+    }
+    Ok(())
 }

@@ -12,9 +12,12 @@ mod store;
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 pub(crate) use budget::Budget;
 use cache::Cached;
 use computed::Computed;
+pub(crate) use computed::fused_sums;
 pub use external::KernelFunction;
 use external::{Called, Precomputed};
 use primal::Primal;
@@ -38,6 +41,31 @@ pub(crate) trait Gram<T: Real>: Sync {
     fn accumulate(&self, terms: &[(u32, f64)], columns: &[u32], sums: &mut [f64]) -> Result<()>;
 }
 
+/// What a shard asks of a kernel matrix.
+pub(crate) trait Sums {
+    /// [`Gram::accumulate`] at a precision.
+    fn accumulate(
+        &self,
+        precision: Precision,
+        terms: &[(u32, f64)],
+        columns: &[u32],
+        sums: &mut [f64],
+    ) -> Result<()>;
+
+    /// The same in `f64`, for sums that will not be repeated.
+    fn accumulate_once(
+        &self,
+        terms: &[(u32, f64)],
+        columns: &[u32],
+        sums: &mut [f64],
+    ) -> Result<()> {
+        self.accumulate(Precision::Double, terms, columns, sums)
+    }
+
+    /// A column's rounding factor.
+    fn rounding(&self, column: u32) -> f64;
+}
+
 /// Produces any rectangle of a kernel matrix; [`Cached`] makes a [`Gram`] of it.
 trait Blocks<T: Real>: Sync {
     /// Sets `out[i][j]` to K(rows\[i\], columns\[j\]).
@@ -48,7 +76,7 @@ trait Blocks<T: Real>: Sync {
 }
 
 /// The precision of kernel values. Coefficients and sums are always `f64`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Precision {
     Single,
     Double,
@@ -153,13 +181,14 @@ impl<'a> Source<'a> {
         Ok(Self::with(Cached::new(blocks, plan, control), rounding))
     }
 
-    fn with(double: impl Gram<f64> + 'a, rounding: Vec<f64>) -> Self {
+    pub(crate) fn with(double: impl Gram<f64> + 'a, rounding: Vec<f64>) -> Self {
         let (double, rank) = (Box::new(double), rounding.len());
         Self { single: None, double, uncached: None, rounding, rank, centre: None, cost: None }
     }
+}
 
-    /// [`Gram::accumulate`] at a precision.
-    pub(crate) fn accumulate(
+impl Sums for Source<'_> {
+    fn accumulate(
         &self,
         precision: Precision,
         terms: &[(u32, f64)],
@@ -177,9 +206,20 @@ impl<'a> Source<'a> {
         Ok(())
     }
 
-    /// The `f64` values, for sums that will not be repeated.
-    pub(crate) fn once(&self) -> &dyn Gram<f64> {
-        self.uncached.as_deref().unwrap_or(&*self.double)
+    fn accumulate_once(
+        &self,
+        terms: &[(u32, f64)],
+        columns: &[u32],
+        sums: &mut [f64],
+    ) -> Result<()> {
+        match &self.uncached {
+            Some(uncached) => uncached.accumulate(terms, columns, sums),
+            None => self.accumulate(Precision::Double, terms, columns, sums),
+        }
+    }
+
+    fn rounding(&self, column: u32) -> f64 {
+        self.rounding[column as usize]
     }
 }
 

@@ -7,7 +7,9 @@ use super::Run;
 use super::arrays::{Table, table};
 use super::model::PyModel;
 use crate::error::invalid;
-use crate::{Family, Formulation, Gamma, Labels, Multiclass, Options, Samples, Targets, Task};
+use crate::{
+    Cluster, Family, Formulation, Gamma, Labels, Multiclass, Options, Samples, Targets, Task,
+};
 
 #[derive(FromPyObject)]
 pub(super) enum GammaSpec {
@@ -82,6 +84,8 @@ pub(super) struct TaskSpec<'py> {
     table: Option<Table<'py>>,
     kernel: Option<KernelSpec>,
     function: Option<(usize, Py<PyAny>)>,
+    /// The workers' first rows, the number of features, and the transport.
+    cluster: Option<(Vec<usize>, usize, Py<PyAny>)>,
     labels: Option<LabelSpec<'py>>,
     values: Option<PyReadonlyArray1<'py, f64>>,
     weights: Option<PyReadonlyArray1<'py, f64>>,
@@ -95,14 +99,25 @@ impl TaskSpec<'_> {
         work: impl FnOnce(Task, Options) -> PyResult<T>,
     ) -> PyResult<T> {
         let matrix = self.table.as_ref().map(Table::matrix).transpose()?;
-        let call;
-        let samples = match (&matrix, &self.kernel, &self.function) {
-            (Some(matrix), Some(kernel), _) => {
+        let (call, send);
+        let samples = match (&matrix, &self.kernel, &self.function, &self.cluster) {
+            (Some(matrix), Some(kernel), ..) => {
                 let (family, gamma) = kernel.parse()?;
                 Samples::Features(matrix, family, gamma)
             }
-            (Some(matrix), None, _) => Samples::Precomputed(matrix),
-            (None, _, Some((count, function))) => {
+            (Some(matrix), None, ..) => Samples::Precomputed(matrix),
+            (None, Some(kernel), _, Some((starts, features, transport))) => {
+                let (family, gamma) = kernel.parse()?;
+                send = |messages| {
+                    Ok(Python::attach(|py| transport.call1(py, (messages,))?.extract(py))?)
+                };
+                Samples::Spread(
+                    Cluster { starts, features: *features, transport: &send },
+                    family,
+                    gamma,
+                )
+            }
+            (None, _, Some((count, function)), _) => {
                 call = |rows: &[u32], columns: &[u32]| Ok(call_kernel(function, rows, columns)?);
                 Samples::Function(*count, &call)
             }

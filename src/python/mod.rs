@@ -1,6 +1,7 @@
 //! The extension module `svmrs._core`. It converts, releases the GIL and maps errors.
 
 mod arrays;
+mod cluster;
 mod fit;
 mod io;
 mod linear;
@@ -60,6 +61,8 @@ impl Run {
 mod _core {
     use pyo3::prelude::*;
 
+    #[pymodule_export]
+    use super::cluster::PyWorker;
     #[pymodule_export]
     use super::fit::{fit, gram};
     #[pymodule_export]

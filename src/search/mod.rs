@@ -12,7 +12,7 @@ use crate::kernel::Kernel;
 use crate::model::winner;
 use crate::parallel;
 use crate::smo::Settings;
-use crate::train::{Options, Task, TrainingSet, linear_start};
+use crate::train::{Options, Samples, Task, TrainingSet, linear_start};
 
 /// One split of the rows.
 #[derive(Clone, Copy)]
@@ -60,7 +60,7 @@ impl Search<'_> {
         control.report(|progress| progress.problems = trials);
         parallel::run(control, self.task.operations() * trials as f64, || {
             let set = TrainingSet::of_every_row(&self.task)?;
-            let kernel = set.kernel(self.task.samples)?;
+            let kernel = set.kernel(self.task.samples, None)?;
             let mut kernels: Vec<_> =
                 self.gammas.iter().map(|&gamma| kernel.map(|k| Kernel { gamma, ..k })).collect();
             if kernels.is_empty() {
@@ -91,6 +91,10 @@ impl Search<'_> {
 
     fn check(&self, options: &Options) -> Result<()> {
         options.check()?;
+        ensure!(
+            !matches!(self.task.samples, Samples::Spread(..)),
+            "a search needs its samples in this process"
+        );
         for &formulation in self.paths.iter().flatten() {
             let supported =
                 matches!(formulation, Formulation::CSvc { .. } | Formulation::Svr { .. });
@@ -120,7 +124,7 @@ struct Runner<'a> {
     source: &'a Source<'a>,
     /// The sample of each row.
     samples: &'a [u32],
-    settings: Settings,
+    settings: Settings<'a>,
     control: &'a Control<'a>,
 }
 

@@ -18,8 +18,13 @@ pub(crate) fn minimise_in_box(
     // One more variable, without bounds or effect, takes up the sum that the method holds.
     let (len, lower, upper) = (variables.len(), f64::NEG_INFINITY, f64::INFINITY);
     let slack = Variable { value: 0.0, lower, upper, target: 0.0, group: 0 };
-    let member =
-        |&variable: &Variable| Member { id: 0, sample: 0, score: variable.target, variable };
+    let member = |&variable: &Variable| Member {
+        id: 0,
+        sample: 0,
+        score: variable.target,
+        variable,
+        twin: 0.0,
+    };
     let mut members: Vec<_> = variables.iter().chain([&slack]).map(member).collect();
     let mut block = Block::default();
     block.fill(len + 1, |rows| {

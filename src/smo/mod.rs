@@ -10,17 +10,23 @@
 
 mod active_set;
 mod cholesky;
+mod coefficients;
 mod dense;
 mod outer;
 mod pairwise;
 mod program;
+mod scores;
 mod selection;
 mod shard;
 mod subproblem;
 mod watch;
 mod working_set;
 
+pub(crate) use coefficients::Coefficients;
 pub(crate) use dense::minimise_in_box;
 pub use outer::Status;
 pub(crate) use outer::{Settings, Solution, solve};
 pub(crate) use program::{Levels, Program, Unit, Variable};
+pub(crate) use scores::Scores;
+pub(crate) use selection::{Member, Request, choose};
+pub(crate) use shard::{Census, Host, Opening, Shard, State, Totals};

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::selection::{Member, Request};
-use super::shard::{Shard, Totals};
+use super::shard::{Host, Local, Shard, State, Totals};
 use super::subproblem::{Goals, Subsolver};
 use super::watch::Watch;
 use super::working_set::WorkingSet;
-use super::{Levels, Program, Unit, Variable};
+use super::{Coefficients, Levels, Program, Unit, Variable};
 use crate::control::Control;
 use crate::error::Result;
 use crate::gram::{Precision, Source};
@@ -39,17 +39,19 @@ pub enum Status {
     TimeLimit,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Settings {
+#[derive(Clone, Copy)]
+pub(crate) struct Settings<'a> {
     pub(crate) tol: f64,
     pub(crate) max_iter: Option<u64>,
     pub(crate) shrinking: bool,
     /// Whether the violation must be proven in `f64`, or only if rounding may well exceed `tol`.
     pub(crate) certify: bool,
+    /// Where the scores are kept, if not in this process.
+    pub(crate) host: Option<&'a dyn Host>,
 }
 
 pub(crate) struct Solution {
-    /// The nonzero coefficients, by position in the program's samples.
+    /// The nonzero coefficients, by ascending sample.
     pub(crate) coefficients: Vec<(u32, f64)>,
     pub(crate) levels: Levels,
     pub(crate) totals: Totals,
@@ -63,20 +65,36 @@ pub(crate) struct Solution {
 pub(crate) fn solve<'a>(
     source: &'a Source<'a>,
     Program { samples, variables, unit }: Program,
-    settings: &Settings,
+    settings: &Settings<'a>,
     control: &'a Control<'a>,
 ) -> Result<Solution> {
     let small = samples.len() <= SMALL_PROBLEM;
     let single = source.single.is_some() && !small;
     let precision = if single { Precision::Single } else { Precision::Double };
-    let cold = variables.iter().all(|variable: &Variable| variable.value == 0.0);
-    let mut shard = Shard::new(source, &samples, variables, precision)?;
+    let mut coefficients = Coefficients::default();
+    let sum =
+        |k: usize| variables[k..].iter().step_by(samples.len()).map(|v: &Variable| v.value).sum();
+    coefficients.set(&Vec::from_iter(
+        samples
+            .iter()
+            .enumerate()
+            .map(|(k, &sample)| (sample, sum(k)))
+            .filter(|term| term.1 != 0.0),
+    ));
+    let cold = variables.iter().all(|variable| variable.value == 0.0);
     // With a cache, the rows of a stage's passing support vectors would cost more than it saves.
-    if cold && settings.shrinking && source.cost.is_some() && samples.len() > STAGED_PROBLEM {
-        shard.stage();
-    }
+    let staged =
+        cold && settings.shrinking && source.cost.is_some() && samples.len() > STAGED_PROBLEM;
+    let (opening, state) = ((samples, variables, staged), State { coefficients, precision });
+    let shard = match settings.host {
+        Some(host) => host.open(opening, &state)?,
+        None => Box::new(Local::new(source, opening, &state)?),
+    };
     let mut solver = Solver {
         shard,
+        churn: (precision.roundoff() * spread(&source.rounding, &state.coefficients.0)).powi(2),
+        state,
+        rounding: &source.rounding,
         inner: Subsolver::new(source, settings.max_iter, control),
         working_set: WorkingSet::new(source.cost.is_none()),
         watch: Watch::new(),
@@ -92,24 +110,29 @@ pub(crate) fn solve<'a>(
         failed_audits: 0,
     };
     let (levels, status) = solver.run()?;
-    let Solver { shard, inner, .. } = solver;
     Ok(Solution {
-        coefficients: shard.coefficients(),
         levels,
-        totals: shard.totals(levels.thresholds()),
-        resolution: shard.resolution(),
-        precision: shard.precision,
-        iterations: inner.iterations,
+        totals: solver.shard.totals(levels.thresholds())?,
+        resolution: solver.resolution(),
+        precision: solver.state.precision,
+        coefficients: solver.state.coefficients.0,
+        iterations: solver.inner.iterations,
         status,
     })
 }
 
 struct Solver<'a> {
-    shard: Shard<'a>,
+    shard: Box<dyn Shard + 'a>,
+    state: State,
+    /// Each sample's rounding factor.
+    rounding: &'a [f64],
+    /// Σ (roundoff × rounding factor × change)² over all updates. Rounding errors add like a
+    /// random walk, so its root times a sample's own factor is the typical error of an output.
+    churn: f64,
     inner: Subsolver<'a>,
     working_set: WorkingSet,
     watch: Watch,
-    settings: Settings,
+    settings: Settings<'a>,
     control: &'a Control<'a>,
     unit: Unit,
     small: bool,
@@ -128,18 +151,19 @@ impl Solver<'_> {
     fn run(&mut self) -> Result<(Levels, Status)> {
         loop {
             self.control.check()?;
-            let (levels, members) = self.shard.offer(&self.request());
+            let (levels, members) = self.shard.offer(&self.request())?;
             let (violation, started) = (levels.violation(), self.working_set.rounds > 0);
             self.control.report(|progress| progress.violation = violation / self.unit.at(&levels));
             if started && self.control.out_of_time() {
                 return Ok((levels, Status::TimeLimit));
             }
             self.reviewed_violation.get_or_insert(violation);
-            let noise = self.shard.noise(&members);
+            let noise = self.churn.sqrt() * self.typical_rounding(members.iter().map(|m| m.sample));
             let aim = self.aim(&levels, noise);
             let unpolished = self.small && !started && violation > 0.0;
             let settled = (violation <= aim && !unpolished) || self.is_stuck();
-            if !self.shard.is_whole() && (settled || self.review_is_due(violation)) {
+            let census = self.shard.census();
+            if census.resting + census.pending > 0 && (settled || self.review_is_due(violation)) {
                 self.review(aim)?;
             } else if !settled {
                 self.round(&levels, members, aim)?;
@@ -150,9 +174,26 @@ impl Solver<'_> {
     }
 
     fn request(&self) -> Request {
-        let active = self.shard.active_variables();
+        let active = self.shard.census().active_variables;
         let request = self.working_set.request(active);
         if self.small { Request { violators: active, ..request } } else { request }
+    }
+
+    fn is_staged(&self) -> bool {
+        self.shard.census().pending > 0
+    }
+
+    fn typical_rounding(&self, samples: impl ExactSizeIterator<Item = u32>) -> f64 {
+        let count = samples.len().max(1) as f64;
+        samples.map(|sample| self.rounding[sample as usize]).sum::<f64>() / count
+    }
+
+    /// The least difference of outputs that `f64` can resolve at the current coefficients.
+    fn resolution(&self) -> f64 {
+        let terms = &self.state.coefficients.0;
+        Precision::Double.roundoff()
+            * spread(self.rounding, terms)
+            * self.typical_rounding(terms.iter().map(|term| term.0))
     }
 
     fn is_stuck(&self) -> bool {
@@ -167,7 +208,7 @@ impl Solver<'_> {
     /// more samples are yet to come.
     fn aim(&self, levels: &Levels, noise: f64) -> f64 {
         let floor = match (self.reviewed_violation, self.audited_violation) {
-            (Some(violation), _) if self.shard.is_staged() => REVIEW * violation,
+            (Some(violation), _) if self.is_staged() => REVIEW * violation,
             (_, Some(violation)) => 1e-3 * violation,
             _ => 0.1 * noise,
         };
@@ -176,7 +217,7 @@ impl Solver<'_> {
 
     fn round(&mut self, levels: &Levels, mut members: Vec<Member>, aim: f64) -> Result<()> {
         let (violation, len) = (levels.violation(), members.len());
-        let whole = len == self.shard.active_variables();
+        let whole = len == self.shard.census().active_variables;
         // Solving a part much further than the whole is waste. A direct solve costs the same
         // however far it goes.
         let by_pairs = (violation * if whole { 0.03 } else { 0.1 }).max(AIM * aim);
@@ -187,9 +228,9 @@ impl Solver<'_> {
             Goals { by_pairs, direct: if whole { AIM * aim } else { by_pairs }, polish: false }
         };
         let before = members.clone();
-        let steps = self.inner.solve(&mut members, self.shard.precision, goals)?;
+        let steps = self.inner.solve(&mut members, self.state.precision, goals)?;
         self.watch.record(violation, gain(&before, &members, levels.thresholds()), whole);
-        let values = self.shard.apply(&members)? * self.shard.active_len();
+        let values = self.apply(&members)? * self.shard.census().active_samples;
         self.work_since_review += self.value_cost * values as f64;
         self.work_since_review += len as f64 * (46.0 * steps as f64 + 30.0 * len as f64);
         self.working_set.update(&members, steps);
@@ -199,27 +240,40 @@ impl Solver<'_> {
         Ok(())
     }
 
+    /// Hands the members' new values to the shard, and returns how many samples moved.
+    fn apply(&mut self, members: &[Member]) -> Result<usize> {
+        let coefficient = |twins: &[Member]| {
+            let other = twins.get(1).map_or(twins[0].twin, |twin| twin.variable.value);
+            (twins[0].sample, twins[0].variable.value + other)
+        };
+        let values: Vec<_> =
+            members.chunk_by(|a, b| a.sample == b.sample).map(coefficient).collect();
+        let changes = self.state.coefficients.set(&values);
+        self.churn += (self.state.precision.roundoff() * spread(self.rounding, &changes)).powi(2);
+        self.shard.apply(members, &changes, &self.state)?;
+        Ok(changes.len())
+    }
+
     fn shrink(&mut self, distance: f64) {
         if let Some(thresholds) = self.working_set.thresholds().filter(|_| self.settings.shrinking)
         {
-            self.shard.shrink(thresholds, distance);
+            self.shard.shrink(thresholds, distance, &self.state);
         }
     }
 
     /// Converging on the wrong samples is waste too, so the shrunk ones are looked at again once
     /// the rounds have cost a few times what that will.
     fn review_is_due(&self, violation: f64) -> bool {
-        let values = self.shard.resting_len() * (self.working_set.kept_len() + 64);
-        !self.shard.is_staged()
+        let values = self.shard.census().resting * (self.working_set.kept_len() + 64);
+        !self.is_staged()
             && self.reviewed_violation.is_some_and(|reviewed| violation < REVIEW / 2.0 * reviewed)
             && self.work_since_review > 2.0 * self.value_cost * values as f64
     }
 
     /// Admits the next stage, or else the shrunk samples, and shrinks again if there is more to do.
     fn review(&mut self, aim: f64) -> Result<()> {
-        let staged = self.shard.is_staged();
-        self.shard.widen()?;
-        let violation = self.shard.levels().violation();
+        let staged = self.is_staged();
+        let violation = self.shard.widen(&self.state)?.violation();
         let idle = std::mem::take(&mut self.work_since_review) == 0.0;
         // Samples that keep coming back no better mean that shrinking goes in circles.
         let earlier = self.reviewed_violation.replace(violation).unwrap_or(f64::INFINITY);
@@ -238,12 +292,15 @@ impl Solver<'_> {
     fn audit(&mut self, levels: &Levels, noise: f64) -> Result<Option<(Levels, Status)>> {
         let tolerance = self.tolerance(levels);
         let trusted = !self.settings.certify && noise < tolerance;
-        let levels = if trusted { *levels } else { self.shard.audit(tolerance)? };
+        let expected = self.churn.sqrt()
+            + self.state.precision.roundoff() * spread(self.rounding, &self.state.coefficients.0);
+        let levels =
+            if trusted { *levels } else { self.shard.audit(expected, tolerance, &self.state)? };
         let violation = levels.violation();
         // A tolerance that tightened with the problem's scale need not go below rounding.
         let attainable = match self.unit {
             Unit::Margin => 0.0,
-            _ => self.settings.tol.min(16.0 * self.shard.resolution()),
+            _ => self.settings.tol.min(16.0 * self.resolution()),
         };
         if violation <= self.tolerance(&levels).max(attainable) {
             return Ok(Some((levels, Status::Converged)));
@@ -253,13 +310,22 @@ impl Solver<'_> {
         }
         let best = self.audited_violation.unwrap_or(f64::INFINITY);
         if violation > 0.5 * best || self.watch.has_stalled() {
-            self.failed_audits += usize::from(self.shard.precision == Precision::Double);
-            self.shard.precision = Precision::Double;
+            self.failed_audits += usize::from(self.state.precision == Precision::Double);
+            self.state.precision = Precision::Double;
         }
         self.audited_violation = Some(violation.min(best));
         self.watch.reset();
         Ok((self.failed_audits == FAILED_AUDITS).then_some((levels, Status::Stalled)))
     }
+}
+
+/// The Euclidean norm of some coefficients, each weighted by its sample's rounding factor.
+fn spread(rounding: &[f64], terms: &[(u32, f64)]) -> f64 {
+    terms
+        .iter()
+        .map(|&(sample, value)| (rounding[sample as usize] * value).powi(2))
+        .sum::<f64>()
+        .sqrt()
 }
 
 /// The fall in the objective: being quadratic, it is the step times the mean of the two scores.

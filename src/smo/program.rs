@@ -1,7 +1,9 @@
 //! The quadratic program, and how far a point is from its optimum.
 
+use serde::{Deserialize, Serialize};
+
 /// One coefficient of the program.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Variable {
     pub(crate) value: f64,
     pub(crate) lower: f64,
@@ -77,14 +79,14 @@ pub(crate) struct Program {
 }
 
 /// For each group: the highest score that can rise, and the lowest that can fall.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Levels {
     pub(crate) rise: [f64; 2],
     pub(crate) fall: [f64; 2],
 }
 
 impl Levels {
-    pub(super) const EMPTY: Self = Self { rise: [f64::NEG_INFINITY; 2], fall: [f64::INFINITY; 2] };
+    pub(crate) const EMPTY: Self = Self { rise: [f64::NEG_INFINITY; 2], fall: [f64::INFINITY; 2] };
 
     #[inline(always)]
     pub(super) fn include(&mut self, variable: &Variable, score: f64) {
@@ -95,6 +97,12 @@ impl Levels {
         if variable.can_fall() & (score < *fall) {
             *fall = score;
         }
+    }
+
+    /// The levels of two sets of variables together.
+    pub(crate) fn join(self, other: Self) -> Self {
+        let rise = [0, 1].map(|group| self.rise[group].max(other.rise[group]));
+        Self { rise, fall: [0, 1].map(|group| self.fall[group].min(other.fall[group])) }
     }
 
     pub(crate) fn violation(&self) -> f64 {

@@ -1,30 +1,81 @@
 //! Finding the worst violators in one pass.
 
-use super::Variable;
+use serde::{Deserialize, Serialize};
+
+use super::{Levels, Variable};
 
 /// A variable of the working set.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Member {
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Member {
     /// Its number in the program.
-    pub(super) id: u32,
+    pub(crate) id: u32,
     /// Its sample in the kernel source.
-    pub(super) sample: u32,
-    pub(super) score: f64,
-    pub(super) variable: Variable,
+    pub(crate) sample: u32,
+    pub(crate) score: f64,
+    pub(crate) variable: Variable,
+    /// The value of that sample's other variable, or zero.
+    pub(crate) twin: f64,
 }
 
 /// The make-up of a working set.
-pub(super) struct Request {
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Request {
     /// Variables that are in it in any case.
-    pub(super) kept: Vec<u32>,
+    pub(crate) kept: Vec<u32>,
     /// How many of each group's worst violators join them.
-    pub(super) violators: usize,
+    pub(crate) violators: usize,
     /// How many of the variables nearest to these thresholds of the groups join them.
-    pub(super) near: Option<(usize, [f64; 2])>,
+    pub(crate) near: Option<(usize, [f64; 2])>,
+    /// Whether the candidates are all that there are. If not, one may violate with another's.
+    pub(crate) is_final: bool,
+}
+
+/// The levels of `count` candidates, given by id (below `ids`), variable and score; and the ids
+/// that the request picks, some of them twice. It picks all if they are no more than it asks for.
+#[inline(always)]
+pub(crate) fn choose<'a>(
+    Request { kept, violators, near, is_final }: &Request,
+    candidates: impl Iterator<Item = (u32, &'a Variable, f64)>,
+    (count, ids): (usize, usize),
+) -> (Levels, Vec<u32>) {
+    let (near, thresholds) = near.unwrap_or((0, [f64::NAN; 2]));
+    let mut levels = Levels::EMPTY;
+    if count <= kept.len() + violators + near {
+        let all = candidates.inspect(|&(_, variable, score)| levels.include(variable, score));
+        let chosen = all.map(|candidate| candidate.0).collect();
+        return (levels, chosen);
+    }
+    let mut is_kept = vec![false; ids];
+    kept.iter().for_each(|&id| is_kept[id as usize] = true);
+    let mut nearest = Highest::new(near);
+    let mut lists = [(); 2].map(|_| (Highest::new(violators / 2), Highest::new(violators / 2)));
+    candidates.for_each(|(id, variable, score)| {
+        levels.include(variable, score);
+        let (rising, falling) = &mut lists[variable.group];
+        let offer = |list: &mut Highest, eligible: bool, key: f64| {
+            if eligible & list.wants(key) && !is_kept[id as usize] {
+                list.push(key, id);
+            }
+        };
+        offer(rising, variable.can_rise(), score);
+        offer(falling, variable.can_fall(), -score);
+        offer(&mut nearest, true, -(score - thresholds[variable.group]).abs());
+    });
+    let mut chosen = kept.clone();
+    chosen.extend(nearest.above(f64::NEG_INFINITY));
+    for (group, (rising, falling)) in lists.into_iter().enumerate() {
+        let floors = if *is_final {
+            [levels.fall[group], -levels.rise[group]]
+        } else {
+            [f64::NEG_INFINITY; 2]
+        };
+        chosen.extend(rising.above(floors[0]).chain(falling.above(floors[1])));
+    }
+    (levels, chosen)
 }
 
 /// The `count` highest keys of a stream; of equal keys, the lowest ids.
-pub(super) struct Highest {
+struct Highest {
     count: usize,
     /// Keys up to here cannot be among them any more.
     bar: f64,
@@ -32,16 +83,16 @@ pub(super) struct Highest {
 }
 
 impl Highest {
-    pub(super) fn new(count: usize) -> Self {
+    fn new(count: usize) -> Self {
         Self { count, bar: f64::NEG_INFINITY, entries: Vec::new() }
     }
 
     #[inline(always)]
-    pub(super) fn wants(&self, key: f64) -> bool {
+    fn wants(&self, key: f64) -> bool {
         key > self.bar
     }
 
-    pub(super) fn push(&mut self, key: f64, id: u32) {
+    fn push(&mut self, key: f64, id: u32) {
         self.entries.push((key, id));
         if self.entries.len() == 2 * self.count + 16 {
             self.trim();
@@ -49,7 +100,7 @@ impl Highest {
     }
 
     /// The ids that were kept and have a key above `floor`.
-    pub(super) fn above(mut self, floor: f64) -> impl Iterator<Item = u32> {
+    fn above(mut self, floor: f64) -> impl Iterator<Item = u32> {
         self.trim();
         self.entries.into_iter().filter(move |entry| entry.0 > floor).map(|entry| entry.1)
     }

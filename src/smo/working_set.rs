@@ -43,6 +43,7 @@ impl WorkingSet {
         Request {
             kept: self.kept.iter().map(|kept| kept.0).collect(),
             violators: fresh,
+            is_final: true,
             near: self.thresholds.filter(|_| !self.cached).map(|thresholds| (fresh, thresholds)),
         }
     }

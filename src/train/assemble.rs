@@ -3,6 +3,8 @@
 use super::set::TrainingSet;
 use super::{Samples, Task};
 use crate::calibration::Sigmoid;
+use crate::cluster::Link;
+use crate::error::Result;
 use crate::formulation::Fitted;
 use crate::kernel::Kernel;
 use crate::model::{Classes, Machine, Model, Parts};
@@ -12,10 +14,10 @@ use crate::simd::dot;
 pub(super) fn model(
     task: &Task,
     set: &TrainingSet,
-    kernel: Option<Kernel>,
+    (kernel, link): (Option<Kernel>, Option<&Link>),
     centre: Option<Vec<f64>>,
     solved: Vec<(Fitted, Option<Sigmoid>)>,
-) -> Model {
+) -> Result<Model> {
     let machine = |(fitted, sigmoid): (Fitted, _)| {
         let terms = share_among_copies(set, &fitted);
         Machine { terms, intercept: fitted.intercept, sigmoid, proof: fitted.proof }
@@ -41,10 +43,15 @@ pub(super) fn model(
         support.iter().for_each(|&row| support_counts[class_of(row)] += 1);
         Classes { support_counts, ..classes }
     });
-    let basis = match task.samples {
-        Samples::Features(matrix, ..) => kernel.map(|kernel| (kernel, matrix.select(&support))),
+    let vectors = match (task.samples, link) {
+        (Samples::Features(matrix, ..), _) => Some(matrix.select(&support)),
+        (_, Some(link)) => {
+            let samples = set.sample_of_each_row();
+            Some(link.features(&Vec::from_iter(support.iter().map(|&row| samples[row as usize])))?)
+        }
         _ => None,
     };
+    let basis = kernel.zip(vectors);
     let (formulation, training_rows) = (task.formulation, task.samples.len());
     let mut parts = Parts { formulation, classes, training_rows, support, basis, machines };
     if let Some(centre) = centre {
@@ -55,7 +62,7 @@ pub(super) fn model(
             .zip(shifts)
             .for_each(|(machine, shift)| machine.intercept -= shift);
     }
-    Model::new(parts)
+    Ok(Model::new(parts))
 }
 
 /// The machine's terms by row. A sample's copies are filled to their bounds one after another, so

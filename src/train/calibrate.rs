@@ -47,7 +47,7 @@ impl<'a> Calibrator<'a> {
         &self,
         problem: &Problem,
         source: &'s Source<'s>,
-        settings: &Settings,
+        settings: &Settings<'s>,
         control: &'s Control<'s>,
     ) -> Result<(Fitted, Option<Sigmoid>)> {
         let fitted = problem.solve(source, settings, control)?;
@@ -68,7 +68,7 @@ impl<'a> Calibrator<'a> {
         &self,
         problem: &Problem,
         source: &'s Source<'s>,
-        settings: &Settings,
+        settings: &Settings<'s>,
         control: &'s Control<'s>,
     ) -> Result<Vec<f64>> {
         let fold_of = |position: usize| self.folds[problem.samples[position] as usize] as usize;

@@ -15,11 +15,13 @@ pub(crate) use set::TrainingSet;
 pub(crate) use start::linear_start;
 pub(crate) use task::check_weights;
 
+use crate::cluster::Link;
 use crate::control::Control;
 use crate::error::Result;
 use crate::gram::Budget;
 use crate::model::Model;
 use crate::parallel;
+use crate::smo::Settings;
 
 impl Task<'_> {
     /// Trains the model.
@@ -28,10 +30,18 @@ impl Task<'_> {
         self.check()?;
         parallel::run(control, self.operations(), || {
             let set = TrainingSet::new(self)?;
-            let kernel = set.kernel(self.samples)?;
-            let source = set.source(self, kernel, Budget::new(options.cache_bytes), control)?;
-            let splits = set.splits();
-            let (settings, calibrator) = (options.settings(), Calibrator::new(self, &set));
+            let link = match self.samples {
+                Samples::Spread(cluster, ..) => Some(Link::new(cluster, &set.rows, control)),
+                _ => None,
+            };
+            let kernel = set.kernel(self.samples, link.as_ref())?;
+            let source = match link.as_ref().zip(kernel) {
+                Some((link, kernel)) => link.source(kernel)?,
+                None => set.source(self, kernel, Budget::new(options.cache_bytes), control)?,
+            };
+            let settings =
+                Settings { host: link.as_ref().map(|link| link as _), ..options.settings() };
+            let (splits, calibrator) = (set.splits(), Calibrator::new(self, &set));
             control.report(|progress| progress.problems = splits.len());
             let machines = parallel::map(splits.into_iter().enumerate(), |(index, split)| {
                 let mut problem = match set.problem(self.formulation, split) {
@@ -50,7 +60,7 @@ impl Task<'_> {
             })?;
             let centre = source.centre.clone();
             drop(source);
-            Ok(assemble::model(self, &set, kernel, centre, machines))
+            assemble::model(self, &set, (kernel, link.as_ref()), centre, machines)
         })
     }
 }

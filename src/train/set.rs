@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Labels, Samples, Targets, Task};
+use crate::cluster::Link;
 use crate::control::Control;
-use crate::data::{first_copies, variance};
+use crate::data::{first_copies, mean_and_variance};
 use crate::error::{Result, ensure};
 use crate::formulation::{Fitted, Formulation, Problem};
 use crate::gram::{Budget, CachePlan, Source};
@@ -116,7 +117,8 @@ impl TrainingSet {
     }
 
     pub(crate) fn sample_of_each_row(&self) -> Vec<u32> {
-        let mut samples = vec![0; self.copies.len()];
+        let mut samples =
+            vec![0; self.copies.iter().map(|copy| copy.0 as usize + 1).max().unwrap_or(0)];
         for sample in 0..self.rows.len() as u32 {
             self.copies_of(sample).for_each(|copy| samples[copy.0 as usize] = sample);
         }
@@ -156,13 +158,20 @@ impl TrainingSet {
     }
 
     /// The built-in kernel, if there is one, with γ settled on these samples.
-    pub(crate) fn kernel(&self, samples: Samples) -> Result<Option<Kernel>> {
-        let Samples::Features(matrix, family, gamma) = samples else { return Ok(None) };
-        let variance = || variance(matrix, &self.rows, &self.weights);
-        let kernel = family.with_gamma(gamma, matrix.columns(), variance);
-        kernel.check()?;
-        kernel.check_domain(matrix)?;
-        Ok(Some(kernel))
+    pub(crate) fn kernel(&self, samples: Samples, link: Option<&Link>) -> Result<Option<Kernel>> {
+        let kernel = match (samples, link) {
+            (Samples::Features(matrix, family, gamma), _) => {
+                let variance = || mean_and_variance(matrix, &self.rows, &self.weights).1;
+                let kernel = family.with_gamma(gamma, matrix.columns(), variance);
+                kernel.check_domain(matrix).map(|_| kernel)?
+            }
+            (Samples::Spread(cluster, family, gamma), Some(link)) => {
+                let variance = link.survey(&self.weights)?;
+                family.with_gamma(gamma, cluster.features, || variance)
+            }
+            _ => return Ok(None),
+        };
+        kernel.check().map(|_| Some(kernel))
     }
 
     pub(crate) fn source<'a>(
@@ -183,6 +192,7 @@ impl TrainingSet {
                 let kernel = kernel.expect("features come with a kernel");
                 Source::computed(kernel, (matrix, &self.rows), balanced, &plan, control)
             }
+            Samples::Spread(..) => unreachable!("a link is the source of samples on workers"),
             Samples::Precomputed(matrix) => Source::precomputed(matrix, &self.rows, control),
             Samples::Function(_, function) => Source::called(function, &self.rows, &plan, control),
         }

@@ -1,5 +1,6 @@
 //! What the caller asks to have fitted, and the checks on it.
 
+use crate::cluster::Cluster;
 use crate::data::Matrix;
 use crate::error::{Result, ensure};
 use crate::formulation::Formulation;
@@ -24,6 +25,8 @@ pub enum Samples<'a> {
     /// Their number, and a function for blocks of the kernel matrix. It is called on the thread
     /// that calls [`Task::fit`].
     Function(usize, KernelFunction<'a>),
+    /// Rows of features that lie on workers, under a built-in kernel.
+    Spread(Cluster<'a>, Family, Gamma),
 }
 
 /// The class of each sample.
@@ -91,12 +94,13 @@ impl Options {
         Ok(())
     }
 
-    pub(crate) fn settings(&self) -> Settings {
+    pub(crate) fn settings(&self) -> Settings<'static> {
         Settings {
             tol: self.tol,
             max_iter: self.max_iter,
             shrinking: self.shrinking,
             certify: true,
+            host: None,
         }
     }
 }
@@ -106,6 +110,7 @@ impl Samples<'_> {
         match *self {
             Self::Features(matrix, ..) | Self::Precomputed(matrix) => matrix.rows(),
             Self::Function(count, _) => count,
+            Self::Spread(cluster, ..) => cluster.starts.last().copied().unwrap_or(0),
         }
     }
 }
@@ -116,7 +121,7 @@ impl Task<'_> {
         let cost = match self.samples {
             Samples::Features(matrix, ..) => 16 + matrix.row_len(),
             Samples::Precomputed(_) => 16,
-            Samples::Function(..) => 0,
+            Samples::Function(..) | Samples::Spread(..) => 0,
         };
         (self.samples.len() as f64).powi(2) * cost as f64
     }

@@ -1,0 +1,280 @@
+//! Some samples' variables and scores: updating, shrinking and auditing them.
+
+use super::selection::{Member, Request, choose};
+use super::shard::{Census, Opening, State, Totals};
+use super::{Coefficients, Levels, Variable};
+use crate::error::Result;
+use crate::gram::{Precision, Sums};
+use crate::kernel::CAUTION;
+
+const WITNESSES: usize = 256;
+
+/// Samples whose outputs were last updated for the same coefficients.
+#[derive(Default)]
+struct Cohort {
+    members: Vec<u32>,
+    coefficients: Coefficients,
+}
+
+/// A *position* is an index into `columns`, and an *id* one into `variables`.
+pub(crate) struct Scores {
+    /// The samples, as columns of the kernel sums.
+    columns: Vec<u32>,
+    variables: Vec<Variable>,
+    /// (Kβ) at each position.
+    outputs: Vec<f64>,
+    /// The ascending positions that every round updates.
+    active: Vec<u32>,
+    /// The shrunk positions.
+    resting: Vec<Cohort>,
+    /// Batches of positions that have yet to be looked at, the next one last.
+    pending: Vec<Vec<u32>>,
+    /// The positions that the last audit recomputed, and their `f64` outputs then.
+    audited: (Cohort, Vec<f64>),
+    /// The largest error that an audit has found, over its sample's rounding factor.
+    largest_error: f64,
+}
+
+impl Scores {
+    /// In stages, some hundreds of random samples start active, and the others wait in batches that
+    /// grow fourfold. A machine fitted to a sample shows which of the next batch can matter at all.
+    pub(crate) fn new(
+        sums: &dyn Sums,
+        (columns, variables, staged): Opening,
+        state: &State,
+    ) -> Result<Self> {
+        let (mut active, mut pending) = (Vec::from_iter(0..columns.len() as u32), Vec::new());
+        let mut random = fastrand::Rng::with_seed(0);
+        while staged && active.len() > 2048 {
+            let batch;
+            (active, batch) = active.iter().partition(|_| random.u8(..) < 64);
+            pending.push(batch);
+        }
+        let (outputs, resting, audited) =
+            (vec![0.0; columns.len()], Vec::new(), Default::default());
+        let mut scores = Self {
+            columns,
+            variables,
+            outputs,
+            active,
+            resting,
+            pending,
+            audited,
+            largest_error: 0.0,
+        };
+        scores.apply(sums, [].into_iter(), &state.coefficients.0, state.precision)?;
+        Ok(scores)
+    }
+
+    pub(crate) fn census(&self) -> Census {
+        Census {
+            active_samples: self.active.len(),
+            active_variables: self.active.len() * (self.variables.len() / self.columns.len()),
+            resting: self.resting.iter().map(|cohort| cohort.members.len()).sum(),
+            pending: self.pending.iter().map(Vec::len).sum(),
+        }
+    }
+
+    /// The id, the variable and the score of each variable at the `positions`.
+    #[inline(always)]
+    fn scan<'a>(&'a self, positions: &'a [u32]) -> impl Iterator<Item = (u32, &'a Variable, f64)> {
+        let len = self.columns.len();
+        (0..).step_by(len).zip(self.variables.chunks(len)).flat_map(move |(first, layer)| {
+            positions.iter().map(move |&position| {
+                let variable = &layer[position as usize];
+                (first + position, variable, variable.target - self.outputs[position as usize])
+            })
+        })
+    }
+
+    fn levels(&self) -> Levels {
+        let mut levels = Levels::EMPTY;
+        self.scan(&self.active).for_each(|(_, variable, score)| levels.include(variable, score));
+        levels
+    }
+
+    /// The levels, and the requested working set in the order of its samples.
+    pub(crate) fn offer(&self, request: &Request) -> (Levels, Vec<Member>) {
+        let counts = (self.census().active_variables, self.variables.len());
+        let (levels, mut ids) = choose(request, self.scan(&self.active), counts);
+        ids.sort_unstable_by_key(|&id| (self.position(id), id));
+        ids.dedup();
+        (levels, ids.into_iter().map(|id| self.member(id)).collect())
+    }
+
+    fn position(&self, id: u32) -> usize {
+        let (id, len) = (id as usize, self.columns.len());
+        if id < len { id } else { id - len }
+    }
+
+    /// The value of the other variable of the same sample, or zero.
+    fn twin(&self, id: u32) -> f64 {
+        let (id, len) = (id as usize, self.columns.len());
+        self.variables
+            .get(if id < len { id + len } else { id - len })
+            .map_or(0.0, |twin| twin.value)
+    }
+
+    fn member(&self, id: u32) -> Member {
+        let (position, variable) = (self.position(id), self.variables[id as usize]);
+        let score = variable.target - self.outputs[position];
+        Member { id, sample: self.columns[position], score, variable, twin: self.twin(id) }
+    }
+
+    /// Takes new `values` by id, and updates the active outputs for the `changes` of coefficients.
+    pub(crate) fn apply(
+        &mut self,
+        sums: &dyn Sums,
+        values: impl Iterator<Item = (u32, f64)>,
+        changes: &[(u32, f64)],
+        precision: Precision,
+    ) -> Result<()> {
+        values.for_each(|(id, value)| self.variables[id as usize].value = value);
+        let active = std::mem::take(&mut self.active);
+        self.update(sums, changes, &active, precision)?;
+        self.active = active;
+        Ok(())
+    }
+
+    fn update(
+        &mut self,
+        sums: &dyn Sums,
+        changes: &[(u32, f64)],
+        positions: &[u32],
+        precision: Precision,
+    ) -> Result<()> {
+        let mut found = vec![0.0; positions.len()];
+        sums.accumulate(precision, changes, &self.columns_at(positions), &mut found)?;
+        positions.iter().zip(found).for_each(|(&at, sum)| self.outputs[at as usize] += sum);
+        Ok(())
+    }
+
+    fn columns_at(&self, positions: &[u32]) -> Vec<u32> {
+        positions.iter().map(|&position| self.columns[position as usize]).collect()
+    }
+
+    /// Stops updating the samples whose variables are all held at a bound by a score at least
+    /// `distance` from its group's threshold, if they are enough to be worth a cohort.
+    pub(crate) fn shrink(&mut self, thresholds: [f64; 2], distance: f64, state: &State) {
+        let mut needed = vec![false; self.columns.len()];
+        self.scan(&self.active).for_each(|(id, variable, score)| {
+            let excess = score - thresholds[variable.group];
+            needed[self.position(id)] |= (variable.can_rise() & (excess > -distance))
+                | (variable.can_fall() & (excess < distance))
+                | variable.is_free();
+        });
+        let staying = self.active.iter().filter(|&&position| needed[position as usize]).count();
+        if staying > 0 && 5 * staying <= 4 * self.active.len() {
+            let members;
+            (self.active, members) = self.active.iter().partition(|&&at| needed[at as usize]);
+            self.resting.push(Cohort { members, coefficients: state.coefficients.clone() });
+        }
+    }
+
+    /// Brings the next stage up to date and makes it active; after the last, every shrunk sample.
+    pub(crate) fn widen(&mut self, sums: &dyn Sums, state: &State) -> Result<Levels> {
+        let stage = self.pending.pop().map(|members| vec![Cohort { members, ..Cohort::default() }]);
+        for cohort in stage.unwrap_or_else(|| std::mem::take(&mut self.resting)) {
+            let changes = state.coefficients.since(&cohort.coefficients);
+            self.update(sums, &changes, &cohort.members, state.precision)?;
+            self.active.extend(cohort.members);
+        }
+        self.active.sort();
+        Ok(self.levels())
+    }
+
+    /// Recomputes in `f64` every output that rounding could be hiding a level behind, and returns
+    /// the true levels. Nothing may be shrunk.
+    ///
+    /// Errors are measured per unit of a sample's rounding factor. If the `expected` one is far
+    /// below the `tolerance`, none is looked for. Otherwise they are taken to be within four times
+    /// the largest that is found, among at least [`WITNESSES`] outputs; and errors above the
+    /// tolerance are removed from every support vector, for the objective's sake.
+    pub(crate) fn audit(
+        &mut self,
+        sums: &dyn Sums,
+        expected: f64,
+        tolerance: f64,
+        state: &State,
+    ) -> Result<Levels> {
+        let factors: Vec<f64> = self.columns.iter().map(|&column| sums.rounding(column)).collect();
+        if factors.iter().all(|factor| CAUTION * expected * factor <= 1e-4 * tolerance) {
+            return Ok(self.levels());
+        }
+        let (earlier, mut exact) = std::mem::take(&mut self.audited);
+        let mut audited = Vec::new();
+        // In double precision an audit is there to shed the drift of sums, so it starts afresh.
+        if state.precision == Precision::Single {
+            let changes = state.coefficients.since(&earlier.coefficients);
+            self.correct(sums, &changes, &earlier.members, &mut exact)?;
+            audited = earlier.members;
+        }
+        loop {
+            // For each sample, the error that would bring it to a level.
+            let (levels, mut leeways) = (self.levels(), vec![f64::INFINITY; factors.len()]);
+            self.scan(&self.active).for_each(|(id, variable, score)| {
+                let at = self.position(id);
+                let unsettled =
+                    variable.value != 0.0 && self.largest_error * factors[at] > tolerance;
+                let leeway =
+                    if unsettled { 0.0 } else { levels.clearance(variable, score) / factors[at] };
+                leeways[at] = leeways[at].min(leeway);
+            });
+            audited.iter().for_each(|&position| leeways[position as usize] = f64::INFINITY);
+            let (mut doubtful, leeway) =
+                (self.active.clone(), |position: &u32| leeways[*position as usize]);
+            if !audited.is_empty() {
+                doubtful.retain(|position| leeway(position) <= 4.0 * self.largest_error);
+            } else if doubtful.len() > WITNESSES {
+                doubtful.select_nth_unstable_by(WITNESSES, |a, b| leeway(a).total_cmp(&leeway(b)));
+                doubtful.truncate(WITNESSES);
+                doubtful.sort_unstable();
+            }
+            if doubtful.is_empty() {
+                audited.sort_unstable();
+                let exact = audited.iter().map(|&at| self.outputs[at as usize]).collect();
+                self.audited =
+                    (Cohort { members: audited, coefficients: state.coefficients.clone() }, exact);
+                return Ok(levels);
+            }
+            self.correct(sums, &state.coefficients.0, &doubtful, &mut vec![0.0; doubtful.len()])?;
+            audited.extend(doubtful);
+        }
+    }
+
+    /// Adds the `changes` to the `exact` outputs of some positions, and adopts the results.
+    fn correct(
+        &mut self,
+        sums: &dyn Sums,
+        changes: &[(u32, f64)],
+        positions: &[u32],
+        exact: &mut [f64],
+    ) -> Result<()> {
+        let columns = self.columns_at(positions);
+        sums.accumulate_once(changes, &columns, exact)?;
+        for ((&position, column), &mut exact) in positions.iter().zip(columns).zip(exact) {
+            let error =
+                (std::mem::replace(&mut self.outputs[position as usize], exact) - exact).abs();
+            // A sample whose factor is zero has no error to learn from.
+            let relative = Some(error / sums.rounding(column)).filter(|error| error.is_finite());
+            self.largest_error = self.largest_error.max(relative.unwrap_or(0.0));
+        }
+        Ok(())
+    }
+
+    /// The totals, where the groups' multipliers are `thresholds`.
+    pub(crate) fn totals(&self, thresholds: [f64; 2]) -> Totals {
+        let mut totals = Totals::default();
+        self.scan(&Vec::from_iter(0..self.columns.len() as u32)).for_each(
+            |(_, variable, score)| {
+                totals.quadratic += variable.value * (variable.target - score);
+                totals.linear += variable.value * variable.target;
+                let excess = score - thresholds[variable.group];
+                // Without a bound, a violated margin is priced at the variable's own size.
+                let room = Some(variable.room(excess)).filter(|room| room.is_finite());
+                totals.gap += excess.abs() * room.unwrap_or(variable.value.abs());
+            },
+        );
+        totals
+    }
+}

@@ -1,0 +1,154 @@
+"""Fits on a cluster of separate processes reach the local optimum, even if a worker dies."""
+
+import os
+import signal
+import threading
+import time
+
+import dask.array as da
+import dask.dataframe as dd
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+import svmrs.dask
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import blobs, kkt_violation
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from svmrs import SVC, SVR, LinearSVC, NuSVC, NuSVR, OneClassSVM
+
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def decide(model, X):
+    return getattr(model, "decision_function", model.predict)(X)
+
+
+def assert_same_optimum(model, X, y, weights=None):
+    local = clone(model).fit(X, y, weights)
+    assert kkt_violation(model, X, y, weights) <= model.tol
+    assert model.gamma_ == pytest.approx(local.gamma_)
+    assert model.objective_ == pytest.approx(local.objective_, rel=model.tol)
+    assert_allclose(decide(model, X), decide(local, X), atol=20 * model.tol)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [SVC(), SVC(multi_class="ovr"), SVC(kernel="linear"), NuSVC(), SVR(), NuSVR(), OneClassSVM()],
+    ids=str,
+)
+def test_every_formulation_on_uneven_empty_and_one_class_chunks(client, model):
+    X, y = blobs(1500, k=3)
+    order = np.argsort(y, kind="stable")
+    X, y, weights = X[order], y[order], np.arange(1500) % 4 * 0.5
+    chunks = (300, 0, 7, 293, 900)
+    spread = da.from_array(X, (chunks, 2)), da.from_array(y, 400), da.from_array(weights, (chunks,))
+    model = clone(model).set_params(tol=1e-5)
+    assert svmrs.dask.fit(model, *spread) is model
+    assert_same_optimum(model, X, y, weights)
+    assert_array_equal(model.support_vectors_, X[model.support_])
+
+
+def test_data_frames_probabilities_and_lazy_prediction(client):
+    X, y = blobs(600)
+    frame = pd.DataFrame(X, columns=list("abc")).assign(label=np.array(["no", "yes"])[y])
+    spread = dd.from_pandas(frame, npartitions=5)
+    spread, frame = spread[spread.index >= 130], frame[130:]
+    model = svmrs.dask.fit(SVC(probability=True), spread[list("abc")], spread.label)
+    assert list(model.feature_names_in_) == list("abc")
+    assert model.score(frame[list("abc")], frame.label) > 0.75
+    for method in ("predict", "predict_proba"):
+        lazy = svmrs.dask.predict(model, spread[list("abc")], method)
+        assert isinstance(lazy, da.Array)
+        assert_array_equal(lazy.compute(), getattr(model, method)(frame[list("abc")]))
+
+
+def test_sparse_blocks(client):
+    X = sp.random_array((600, 200), density=0.05, rng=0).toarray()
+    y = X[:, :100].sum(axis=1) > X[:, 100:].sum(axis=1)
+    model = svmrs.dask.fit(SVC(), da.from_array(X, (200, -1)).map_blocks(sp.csr_matrix), y)
+    assert sp.issparse(model.support_vectors_)
+    assert_same_optimum(model, X, y)
+
+
+def at_message(monkeypatch, count, action):
+    send, sent = svmrs.dask._Workers.send, []
+
+    def counted(self, messages):
+        sent.append(messages)
+        if len(sent) == count:
+            action()
+        return send(self, messages)
+
+    monkeypatch.setattr(svmrs.dask._Workers, "send", counted)
+    return sent
+
+
+@pytest.mark.parametrize("count", [30, 31])
+def test_a_killed_worker_is_rebuilt(client, monkeypatch, count):
+    X, y = blobs(9000)
+    client.wait_for_workers(2)
+    victim = next(iter(client.run(os.getpid).values()))
+    sent = at_message(monkeypatch, count, lambda: os.kill(victim, signal.SIGKILL))
+    model = svmrs.dask.fit(SVC(), da.from_array(X, (1000, -1)), y)
+    assert len(sent) > count
+    assert victim not in client.run(os.getpid).values()
+    assert_same_optimum(model, X, y)
+
+
+def assert_workers_are_empty(client):
+    for _ in range(100):
+        held = client.run(lambda dask_worker: len(dask_worker.state.actors) + len(dask_worker.data))
+        if not any(held.values()):
+            return
+        time.sleep(0.1)
+    pytest.fail(f"the workers still hold {held}")
+
+
+def test_ctrl_c_and_errors_free_the_workers(client, monkeypatch):
+    X, y = blobs(20_000)
+    model = SVC()
+    X[15_000, 1] = np.nan
+    with pytest.raises(ValueError, match=r"NaN at row 5000, column 1.*from row 10000"):
+        svmrs.dask.fit(model, da.from_array(X, (1000, -1)), y)
+    assert_workers_are_empty(client)
+    at_message(monkeypatch, 9, threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGINT)).start)
+    with pytest.raises(KeyboardInterrupt):
+        svmrs.dask.fit(model, da.from_array(np.nan_to_num(X), (1000, -1)), y)
+    assert_workers_are_empty(client)
+    assert not hasattr(model, "support_")
+
+
+@pytest.mark.parametrize(
+    ("model", "X", "message"),
+    [
+        (LinearSVC(), da.ones((4, 2)), "takes a kernel estimator"),
+        (SVC(kernel="precomputed"), da.ones((4, 4)), "built-in kernel"),
+        (SVC(), np.ones((4, 2)), "must be a 2-D Dask array"),
+        (SVC(), da.ones((5, 2)), "y has 4 values, but X has 5"),
+    ],
+)
+def test_what_cannot_be_distributed_is_refused(client, model, X, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        svmrs.dask.fit(model, X, [0, 1, 0, 1])
+
+
+def test_grid_search_under_the_dask_backend(client):
+    X, y = blobs(300)
+    search = GridSearchCV(SVC(), {"C": [0.01, 1, 100]}, n_jobs=-1)
+    with joblib.parallel_config(backend="dask"):
+        found = search.fit(X, y).cv_results_["mean_test_score"]
+    assert_array_equal(found, search.set_params(n_jobs=1).fit(X, y).cv_results_["mean_test_score"])
