@@ -31,6 +31,7 @@ FITS = {
     "text labels": lambda: NuSVC(nu=0.3, class_weight={"ash": 2}).fit(X, NAMES),
     "object labels": lambda: SVC(multi_class="ovr").fit(X, NAMES.astype(object)),
     "large labels": lambda: SVC().fit(X, y.astype(np.uint64) + np.uint64(2**63)),
+    "dates": lambda: SVC().fit(X, y.astype("datetime64[D]")),
     "absent class": lambda: SVC(multi_class="ovr", probability=True).fit(X, y, y > 0),
     "sparse": lambda: SVR(kernel="linear").fit(sp.csr_matrix(X), y),
     "float32": lambda: NuSVR(C=np.float32(2)).fit(X.astype(np.float32), y),

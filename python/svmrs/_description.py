@@ -12,7 +12,7 @@ import numpy as np
 
 from . import kernels
 
-_ARRAY_KINDS = "biufUO"
+_ARRAY_KINDS = "biufmMUO"
 _SPLITTERS = (
     "GroupKFold",
     "GroupShuffleSplit",
@@ -32,7 +32,7 @@ class NotDataError(TypeError):
 
 
 def encode(value: Any) -> Any:
-    if isinstance(value, np.generic) and value.dtype.kind in _ARRAY_KINDS:
+    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = float(value) if isinstance(value, np.floating) else value.item()
     match value:
         case float() if not math.isfinite(value):
@@ -49,7 +49,8 @@ def encode(value: Any) -> Any:
             return {"masked": [encode(value.data), encode(np.ma.getmaskarray(value))]}
         case np.ndarray() if value.dtype.kind in _ARRAY_KINDS:
             dtype = "U" if value.dtype.kind == "U" else value.dtype.name
-            return {"array": [dtype, value.shape, encode(value.ravel().tolist())]}
+            items = value.astype(np.int64) if value.dtype.kind in "mM" else value
+            return {"array": [dtype, value.shape, encode(items.ravel().tolist())]}
         case np.random.RandomState():
             return {"random_state": encode(value.get_state(legacy=False))}
     name = type(value).__name__

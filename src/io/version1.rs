@@ -62,9 +62,12 @@ struct BasisRecord<'a> {
     gamma: f64,
     features: u32,
     values: Cow<'a, [f64]>,
-    /// CSR columns and row starts. Without them the values lie row after row.
-    sparsity: Option<(Cow<'a, [u32]>, Cow<'a, [usize]>)>,
+    /// Without it the values lie row after row.
+    sparsity: Option<SparsityRecord<'a>>,
 }
+
+/// CSR columns and row starts.
+type SparsityRecord<'a> = (Cow<'a, [u32]>, Cow<'a, [usize]>);
 
 #[derive(Serialize, Deserialize)]
 struct MachineRecord<'a> {
