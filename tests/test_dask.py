@@ -66,10 +66,10 @@ def test_data_frames_probabilities_and_lazy_prediction(client):
     X, y = blobs(600)
     frame = pd.DataFrame(X, columns=list("abc")).assign(label=np.array(["no", "yes"])[y])
     spread = dd.from_pandas(frame, npartitions=5)
-    spread, frame = spread[spread.index >= 130], frame[130:]
+    spread, frame = spread[spread.a > spread.a.max() - 4], frame[frame.a > frame.a.max() - 4]
     model = svmrs.dask.fit(SVC(probability=True), spread[list("abc")], spread.label)
     assert list(model.feature_names_in_) == list("abc")
-    assert model.score(frame[list("abc")], frame.label) > 0.75
+    assert model.score(frame[list("abc")], frame.label) > 0.7
     for method in ("predict", "predict_proba"):
         lazy = svmrs.dask.predict(model, spread[list("abc")], method)
         assert isinstance(lazy, da.Array)

@@ -83,7 +83,7 @@ def shape_of(table: Table) -> tuple[int, ...]:
 
 def as_sparse(matrix: Table) -> Data:
     """A CSR matrix of the kind that scikit-learn is set to return."""
-    config = sklearn.get_config()  # type: ignore[attr-defined]
+    config = sklearn.get_config()  # type: ignore[attr-defined, no-untyped-call]
     kind = sp.csr_array if config.get("sparse_interface") == "sparray" else sp.csr_matrix
     return kind(matrix[:3], shape=matrix[3]) if isinstance(matrix, tuple) else kind(matrix)
 

@@ -95,11 +95,11 @@ class KernelMachine(Estimator):
         return "_model" in vars(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()  # type: ignore[no-untyped-call]
+        state = super().__getstate__()
         return {name: value for name, value in state.items() if name not in self._published}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        super().__setstate__(state)
         if self.__sklearn_is_fitted__():
             self._publish()
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._classifiers import SVC
 from ._estimator import Estimator
-from ._machine import KernelChoice, KernelMachine
+from ._machine import KernelChoice
 from ._parameters import NONE, NOT_NEGATIVE, RULES, InvalidParameterError, Rule
 from ._regressors import SVR
 from ._types import Data, Floats, Run
@@ -70,7 +70,7 @@ class KernelSearch(Estimator):
         "gammas": _values(NOT_NEGATIVE),
         "scoring": NONE | Rule("a name or a callable", lambda v: isinstance(v, str) or callable(v)),
     }
-    _searched: ClassVar[type[KernelMachine]]
+    _searched: ClassVar[Any]
     cv: Any
     scoring: Any
     kernel: KernelChoice

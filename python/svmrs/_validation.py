@@ -88,8 +88,8 @@ class Validation:
     def _apply(self, scorer: Any, model: "Replay", test: NDArray[Any]) -> float:
         weights = None if self.task.weights is None else self.task.weights[test]
         if scorer is None:
-            score = type(self.template).score
-            return float(score(model, model.held_out, self.y[test], weights))  # type: ignore[attr-defined]
+            score = type(self.reader).score
+            return float(score(model, model.held_out, self.y[test], weights))
         if weights is not None and _takes_weights(scorer):
             return float(scorer(model, model.held_out, self.y[test], sample_weight=weights))
         return float(scorer(model, model.held_out, self.y[test]))

@@ -26,6 +26,8 @@ from .kernels import Kernel
 __all__ = ["fit", "predict"]
 
 Machine = TypeVar("Machine", bound=KernelMachine)
+# What Dask raises for a call to an actor whose worker is gone, or has been restarted.
+_LOSSES = (KeyError, OSError, RuntimeError, ValueError)
 
 
 def fit(estimator: Machine, X: Data, y: Data = None, sample_weight: Data = None) -> Machine:
@@ -91,7 +93,7 @@ class _Shard:
     """An actor that holds some consecutive blocks of rows."""
 
     def __init__(self, threads: int | None, *blocks: Data) -> None:
-        tables = [block if sp.issparse(block) else as_table(block) for block in blocks]
+        tables: list[Data] = [block if sp.issparse(block) else as_table(block) for block in blocks]
         sparse = any(sp.issparse(table) for table in tables)
         self.table = as_table(sp.vstack(tables) if sparse else np.concatenate(tables))
         self.threads = threads if threads and threads > 0 else get_worker().state.nthreads
@@ -149,15 +151,16 @@ class _Workers:
         return [self._reply(shard, call) for (shard, _), call in zip(messages, calls, strict=True)]
 
     def _call(self, shard: int, message: bytes) -> Any:
-        try:
+        """The pending reply; None if the worker is known to be lost."""
+        with contextlib.suppress(*_LOSSES):
             return self.actors[shard].handle(message)
-        except (OSError, RuntimeError, ValueError):
-            return None
 
     def _reply(self, shard: int, call: Any) -> bytes | None:
         try:
+            if call is None:
+                raise ConnectionError
             reply: bytes | ValueError | None = call.result()
-        except (AttributeError, KeyError, OSError, RuntimeError, ValueError):
+        except _LOSSES:
             # The scheduler needs a moment to learn of the loss.
             time.sleep(0.5)
             self._replace(shard)

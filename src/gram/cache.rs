@@ -30,10 +30,13 @@ pub(super) struct Cached<'a, T: Real, B> {
     control: &'a Control<'a>,
 }
 
+/// Each sample's row over one segment, if it is held.
+type Found<T> = Vec<Option<HeldRow<T>>>;
+
 /// The held rows of some samples, to be read at a list of columns.
 struct Held<T: Real> {
     /// For each segment: its part of the columns, and each sample's row.
-    parts: Vec<(Range<usize>, Vec<Option<HeldRow<T>>>)>,
+    parts: Vec<(Range<usize>, Found<T>)>,
     /// Each column's place in its segment.
     offsets: Vec<u32>,
 }
@@ -80,7 +83,7 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
         parts
     }
 
-    fn find(&self, segment: usize, samples: &[u32]) -> Vec<Option<HeldRow<T>>> {
+    fn find(&self, segment: usize, samples: &[u32]) -> Found<T> {
         self.store.lock().unwrap().find(segment, samples)
     }
 
@@ -90,7 +93,7 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
         segment: usize,
         samples: &[u32],
         needed: usize,
-    ) -> Result<Vec<Option<HeldRow<T>>>> {
+    ) -> Result<Found<T>> {
         let held = self.find(segment, samples);
         let mut missing = missing(samples, &held);
         let columns = self.segments[segment]..self.segments[segment + 1];

@@ -133,10 +133,9 @@ impl Reduction {
                 let norms = load(simd, &panel.norms, k) + sources.norms[row];
                 let cancelled = load(simd, out, k).simd_lt(norms * T::of(CANCELLED));
                 if cancelled.any_true() {
-                    for lane in k * lanes..panel.len.min((k + 1) * lanes) {
-                        if cancelled.test(lane % lanes) {
-                            out[lane] = self.merge(sources.sparse.row(row), panel.sparse.row(lane));
-                        }
+                    let own = (k * lanes..panel.len).take(lanes);
+                    for lane in own.filter(|lane| cancelled.test(lane % lanes)) {
+                        out[lane] = self.merge(sources.sparse.row(row), panel.sparse.row(lane));
                     }
                 }
             }
