@@ -1,7 +1,7 @@
 //! The thread pool, and loops that use it when they run inside it.
 //!
-//! Work is split by the data's size alone and no sum crosses a split, so results never depend on
-//! the number of threads.
+//! Work is split by the data's size alone, and parts are added in order, so results never depend
+//! on the number of threads.
 
 use std::cell::Cell;
 use std::sync::{Mutex, mpsc};
@@ -73,11 +73,6 @@ fn take_pool(threads: usize) -> Option<ThreadPool> {
     ThreadPoolBuilder::new().num_threads(threads).start_handler(|_| IN_POOL.set(true)).build().ok()
 }
 
-/// The threads that loops here and now can use.
-pub(crate) fn threads() -> usize {
-    if IN_POOL.get() { rayon::current_num_threads() } else { 1 }
-}
-
 /// Applies `task` to each item, in parallel inside [`run`], and keeps the order.
 pub(crate) fn map<I: Send, T: Send>(
     items: impl IntoIterator<Item = I>,
@@ -88,6 +83,15 @@ pub(crate) fn map<I: Send, T: Send>(
     } else {
         items.into_iter().map(task).collect()
     }
+}
+
+/// Adds up what `task` gives for each item, in the items' order.
+pub(crate) fn sum<I: Send, const N: usize>(
+    items: impl IntoIterator<Item = I>,
+    task: impl Fn(I) -> [f64; N] + Sync + Send,
+) -> [f64; N] {
+    let parts = map(items, |item| Ok(task(item))).expect("the tasks cannot fail");
+    std::array::from_fn(|k| parts.iter().map(|part| part[k]).sum())
 }
 
 /// Computes `value(i)` for each `i < count`, where one value costs about `operations`.

@@ -57,7 +57,7 @@ fn fuzz(originals: &[Vec<u8>], reads: impl Fn(Vec<u8>) -> bool) {
 fn exercise(model: &Model) {
     let parts = model.parts();
     assert_eq!(Model::from_bytes(&model.to_bytes()).unwrap().to_bytes(), model.to_bytes());
-    parts.dual_coefficients();
+    parts.dual_coefficients().unwrap();
     let width = parts.basis.as_ref().map_or(parts.training_rows, |basis| basis.1.columns());
     if width > 1000 {
         return;

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -168,17 +169,11 @@ class KernelMachine(Estimator):
     def _publish(self) -> None:
         """Sets the public attributes from the model."""
         model = self._model
-        vectors, coefficients = model.support_vectors(), model.dual_coefficients()
+        vars(self).pop("support_vectors_", None)
         self.support_ = model.support()
         self.n_support_ = model.support_counts()
-        self.support_vectors_: Data
-        self.dual_coef_: Data = coefficients
-        if isinstance(vectors, tuple):
-            self.support_vectors_, self.dual_coef_ = as_sparse(vectors), as_sparse(coefficients)
-        elif vectors is not None:
-            self.support_vectors_ = vectors
-        else:
-            self.support_vectors_ = self._function[1] if self._function else np.empty((0, 0))
+        coefficients = model.dual_coefficients()
+        self.dual_coef_: Data = as_sparse(coefficients) if model.is_sparse() else coefficients
         self.intercept_ = model.intercepts()
         self.gamma_ = model.gamma()
         self.n_iter_: Any = model.iterations()
@@ -186,6 +181,14 @@ class KernelMachine(Estimator):
             self.n_iter_ = int(self.n_iter_[0])
         status, self.kkt_violation_, self.objective_, self.duality_gap_ = model.proof()
         self.fit_status_ = int(status != "Converged")
+
+    @cached_property
+    def support_vectors_(self) -> Data:
+        """Copied from the model on first use, since wide data makes it large."""
+        vectors = self._fitted().support_vectors()
+        if vectors is None:
+            return self._function[1] if self._function else np.empty((0, 0))
+        return as_sparse(vectors) if isinstance(vectors, tuple) else vectors
 
     @property
     def coef_(self) -> Data:

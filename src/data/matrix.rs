@@ -278,3 +278,10 @@ impl<'a> Matrix<'a> {
         })
     }
 }
+
+/// The values of a table whose size the caller chose: an error, not an abort, if it is too large.
+pub(crate) fn zeros(rows: usize, columns: usize) -> Result<Vec<f64>> {
+    bytemuck::try_zeroed_vec(rows.saturating_mul(columns)).map_err(|()| {
+        invalid!("{rows} x {columns} results do not fit in memory; ask for fewer at a time")
+    })
+}

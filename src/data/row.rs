@@ -1,6 +1,6 @@
 //! One sample, whatever its precision and layout.
 
-use crate::simd::Real;
+use crate::simd::{Real, prefetch};
 
 /// The stored entries of a row.
 #[derive(Clone, Copy)]
@@ -137,6 +137,19 @@ impl Row<'_> {
             }
             (_, None) => self.for_each(|column, value| sums[column] += factor * value),
             (_, Some(origin)) => self.for_each(|k, value| sums[k] += factor * (value - origin[k])),
+        })
+    }
+
+    /// Starts loading the row, which will be read soon.
+    #[inline(always)]
+    pub(crate) fn prefetch(self) {
+        with_entries!(self, entries => match entries {
+            Entries::Contiguous(values) => prefetch(values),
+            Entries::Strided(..) => {}
+            Entries::Sparse(columns, values) => {
+                prefetch(columns);
+                prefetch(values);
+            }
         })
     }
 

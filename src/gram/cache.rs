@@ -88,12 +88,7 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
     }
 
     /// Finds the samples' rows over a segment, after computing those that there is room for.
-    fn fetch(
-        &self,
-        segment: usize,
-        samples: &[u32],
-        needed: usize,
-    ) -> Result<Found<T>> {
+    fn fetch(&self, segment: usize, samples: &[u32], needed: usize) -> Result<Found<T>> {
         let held = self.find(segment, samples);
         let mut missing = missing(samples, &held);
         let columns = self.segments[segment]..self.segments[segment + 1];
@@ -104,13 +99,18 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
             && self.store.lock().unwrap().evict()
         {}
         missing.truncate(room(missing.len()));
-        let len = missing.len() * columns.len();
-        let Some(mut slab) = (len > 0).then(|| Slab::new(&self.budget, len)).flatten() else {
+        if missing.is_empty() {
             return Ok(held);
-        };
-        let mut out: Vec<_> = slab.values_mut().chunks_mut(columns.len()).collect();
-        self.fill(&missing, &Vec::from_iter(columns), &mut out)?;
-        self.store.lock().unwrap().insert(segment, &missing, slab);
+        }
+        // Where the rows are much of their own square, later batches mirror the earlier ones.
+        let own = missing.iter().filter(|sample| columns.contains(sample)).count();
+        let batches = if 3 * own > columns.len() { (missing.len() / 256).clamp(1, 4) } else { 1 };
+        for rows in missing.chunks(missing.len().div_ceil(batches)) {
+            let Some(mut slab) = Slab::new(&self.budget, rows.len() * columns.len()) else { break };
+            let mut out: Vec<_> = slab.values_mut().chunks_mut(columns.len()).collect();
+            self.fill(rows, &Vec::from_iter(columns.clone()), &mut out)?;
+            self.store.lock().unwrap().insert(segment, rows, slab);
+        }
         Ok(self.find(segment, samples))
     }
 
@@ -253,6 +253,14 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
 
 impl<T: Real, B: Blocks<T>> Gram<T> for Cached<'_, T, B> {
     fn block(&self, samples: &[u32], out: &mut [&mut [T]]) -> Result<()> {
+        // A block that spans much of its rows would be computed again as part of them.
+        for (segment, part) in self.split(samples) {
+            if 3 * part.len() > (self.segments[segment + 1] - self.segments[segment]) as usize {
+                let mut distinct = samples.to_vec();
+                distinct.dedup();
+                self.fetch(segment, &distinct, part.len())?;
+            }
+        }
         let held = self.held_against(samples, samples);
         let (mut known, mut unknown, mut unknown_out) = (Vec::new(), Vec::new(), Vec::new());
         for (i, row) in out.iter_mut().enumerate() {

@@ -29,7 +29,9 @@ use crate::kernel::{Evaluator, Family, Kernel};
 use crate::simd::Real;
 
 /// Above this many operations, storing and reading a value is faster than computing it again.
-const COST_WORTH_CACHING: usize = 64;
+const COST_WORTH_CACHING: usize = 80;
+/// The most features for which a linear kernel's weight vector is formed.
+const LONGEST_WEIGHTS: usize = 1 << 24;
 
 /// What the solver asks of a kernel matrix, with values of precision `T`. Samples are numbered by
 /// the source, and lists of columns ascend.
@@ -109,6 +111,8 @@ pub(crate) struct Source<'a> {
     pub(crate) rounding: Vec<f64>,
     /// About how many operations a value in a sum takes, if sums do not come from a cache.
     pub(crate) cost: Option<usize>,
+    /// Whether sums go through a linear kernel's weight vector.
+    pub(crate) has_weights: bool,
     /// A bound on the rank of the matrix.
     pub(crate) rank: usize,
     /// The point from which a linear kernel is measured, if it is not the origin.
@@ -131,13 +135,19 @@ impl<'a> Source<'a> {
         let mut source = Self::with(computed.clone(), rounding);
         let evaluator = &computed.evaluator;
         source.cost = Some(evaluator.cost());
-        if let Family::Linear { constant } = kernel.family {
+        let linear =
+            if let Family::Linear { constant } = kernel.family { Some(constant) } else { None };
+        if linear.is_some() {
             source.rank = matrix.columns() + 1;
             source.centre = evaluator.frame.origin().map(<[f64]>::to_vec);
-            if matrix.columns() <= 1 << 24 {
-                source.cost = Some(1);
-                source.double = Box::new(Primal { computed, constant });
-            }
+        }
+        // A weight vector is quicker than cached rows, unless the samples are few beside their length.
+        let problem_size = rows.len() / (plan.segments.len() / 2).max(1);
+        let by_weights =
+            problem_size > 3 * evaluator.frame.terms() && matrix.columns() <= LONGEST_WEIGHTS;
+        if let Some(constant) = linear.filter(|_| by_weights) {
+            (source.cost, source.has_weights) = (Some(1), true);
+            source.double = Box::new(Primal { computed, constant });
         } else if evaluator.cost() >= COST_WORTH_CACHING {
             source.cost = None;
             let cached = Box::new(Cached::new(computed.clone(), plan, control));
@@ -183,7 +193,16 @@ impl<'a> Source<'a> {
 
     pub(crate) fn with(double: impl Gram<f64> + 'a, rounding: Vec<f64>) -> Self {
         let (double, rank) = (Box::new(double), rounding.len());
-        Self { single: None, double, uncached: None, rounding, rank, centre: None, cost: None }
+        Self {
+            single: None,
+            double,
+            uncached: None,
+            rounding,
+            rank,
+            centre: None,
+            cost: None,
+            has_weights: false,
+        }
     }
 }
 

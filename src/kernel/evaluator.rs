@@ -4,7 +4,7 @@ use super::bessel::Bessel;
 use super::reduction::Reduction;
 use super::{Family, Kernel, Weights};
 use crate::control::Control;
-use crate::data::{Frame, Matrix, PANEL, Panel, STRIP, Sources};
+use crate::data::{Frame, Matrix, PANEL, Panel, STRIP, Sources, zeros};
 use crate::error::{Result, ensure};
 use crate::parallel;
 use crate::simd::{Buffer, Real, vectorized};
@@ -65,9 +65,10 @@ impl Evaluator {
             Self { kernel, frame, features, reduction, bessel, suits_single: false };
         let worst = evaluator.rounding_at(largest).powi(2);
         let bounded = reduction.is_distance() && !matches!(kernel.family, Family::Anova { .. });
-        evaluator.suits_single = !linear
-            && [largest, kernel.gamma, worst].iter().all(|size| (1e-15..1e15).contains(size))
-            && (!bounded || worst < 1e4);
+        let gamma = if linear { 1.0 } else { kernel.gamma };
+        evaluator.suits_single =
+            [largest, gamma, worst].iter().all(|size| (1e-15..1e15).contains(size))
+                && (!bounded || worst < 1e4);
         let rounding = squares.into_iter().map(|square| evaluator.rounding_at(square)).collect();
         (evaluator, rounding)
     }
@@ -202,14 +203,7 @@ impl Kernel {
         self.check()?;
         let (features, other) = (x.columns(), z.columns());
         ensure!(features == other, "X has {features} features, but Z has {other}");
-        let mut values = Vec::<f64>::new();
-        ensure!(
-            values.try_reserve_exact(x.rows() * z.rows()).is_ok(),
-            "a kernel matrix of {} x {} values does not fit in memory",
-            x.rows(),
-            z.rows()
-        );
-        values.resize(x.rows() * z.rows(), 0.0);
+        let mut values = zeros(x.rows(), z.rows())?;
         parallel::run(control, values.len() as f64 * (16 + x.row_len()) as f64, || {
             for matrix in [x, z] {
                 matrix.check_finite()?;

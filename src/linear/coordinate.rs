@@ -93,6 +93,10 @@ impl<'a, L: Loss> Descent<'a, L> {
         let (mut z, mut before, mut gap) = (vec![0.0; outputs], vec![0.0; outputs], 0.0);
         vectorized!(try for (visit, &sample) in order.iter().enumerate() {
             control.check_now_and_then(visit)?;
+            // The order is random, so the processor cannot see what comes next.
+            if let Some(&soon) = order.get(visit + 2) {
+                design.prefetch(soon as usize);
+            }
             let sample = sample as usize;
             let beta = &mut duals[sample * outputs..][..outputs];
             for output in 0..outputs {

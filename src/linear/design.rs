@@ -1,5 +1,8 @@
 //! The samples as the linear solvers see them: read in place, with a last feature for the intercept.
 
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, MatRef, Par};
+
 use crate::control::Control;
 use crate::data::{Frame, Matrix};
 use crate::error::Result;
@@ -80,6 +83,11 @@ impl<'a> Design<'a> {
             + self.constant * coefficients[self.matrix.columns()]
     }
 
+    #[inline(always)]
+    pub(super) fn prefetch(&self, sample: usize) {
+        self.matrix.row(self.rows[sample] as usize).prefetch();
+    }
+
     /// The squared length of a sample.
     pub(super) fn square(&self, sample: usize) -> f64 {
         let row = self.matrix.row(self.rows[sample] as usize);
@@ -92,6 +100,15 @@ impl<'a> Design<'a> {
     pub(super) fn add_to(&self, sample: usize, factor: f64, sums: &mut [f64]) {
         self.matrix.row(self.rows[sample] as usize).add_from(self.origin.as_deref(), factor, sums);
         sums[self.matrix.columns()] += factor * self.constant;
+    }
+
+    /// Some samples, each times a factor, one after another as dense vectors.
+    pub(super) fn gather(&self, samples: impl ExactSizeIterator<Item = (usize, f64)>) -> Vec<f64> {
+        let mut values = vec![0.0; samples.len() * self.width()];
+        vectorized!(_ => for ((sample, factor), out) in samples.zip(values.chunks_exact_mut(self.width())) {
+            self.add_to(sample, factor, out);
+        });
+        values
     }
 
     /// Σ factor(sample, output) × sample, for each of the outputs.
@@ -135,7 +152,7 @@ impl<'a> Design<'a> {
     ) -> Result<Vec<Vec<f64>>> {
         let outputs = machines[0].as_ref().len() / self.width();
         let mut results = vec![vec![0.0; self.len() * outputs]; machines.len()];
-        let len = self.part_len(outputs * machines.len()).max(16);
+        let len = self.part_len(outputs * machines.len()).max(32);
         let mut parts: Vec<_> =
             (0..self.len()).step_by(len).map(|first| (first, Vec::new())).collect();
         for result in &mut results {
@@ -144,8 +161,39 @@ impl<'a> Design<'a> {
                 .zip(result.chunks_mut(len * outputs))
                 .for_each(|(part, out)| part.1.push(out));
         }
-        // A part's samples stay in the processor's cache from one output to the next.
+        let count = outputs * machines.len();
+        let by_product = count >= 3 && self.matrix.sparsity().is_none();
+        let all: Vec<f64> =
+            machines.iter().filter(|_| by_product).flat_map(AsRef::as_ref).copied().collect();
         parallel::map(parts, |(first, outs)| {
+            let rows = outs[0].len() / outputs;
+            if by_product {
+                let samples = self.gather((first..first + rows).map(|sample| (sample, 1.0)));
+                let samples = MatRef::from_column_major_slice(&samples, self.width(), rows);
+                let (coefficients, mut products) = (
+                    MatRef::from_row_major_slice(&all, count, self.width()),
+                    Mat::zeros(rows, count),
+                );
+                matmul(
+                    &mut products,
+                    Accum::Replace,
+                    samples.transpose(),
+                    coefficients.transpose(),
+                    1.0,
+                    Par::Seq,
+                );
+                for (machine, out) in outs.into_iter().enumerate() {
+                    for output in 0..outputs {
+                        let found = products.col_as_slice(machine * outputs + output);
+                        out[output..]
+                            .iter_mut()
+                            .step_by(outputs)
+                            .zip(found)
+                            .for_each(|(out, found)| *out = *found);
+                    }
+                }
+                return control.check();
+            }
             for (machine, out) in machines.iter().zip(outs) {
                 for (output, coefficients) in machine.as_ref().chunks(self.width()).enumerate() {
                     vectorized!(_ => for (sample, out) in (first..).zip(out[output..].iter_mut().step_by(outputs)) {

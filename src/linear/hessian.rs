@@ -8,7 +8,6 @@ use super::loss::Term;
 use crate::control::Control;
 use crate::error::Result;
 use crate::parallel;
-use crate::simd::vectorized;
 
 /// The dense samples in one matrix product.
 const BATCH: usize = 256;
@@ -41,8 +40,9 @@ impl Hessian {
         self.terms.extend(terms);
         let width = design.width();
         for terms in changes.chunk_by(|a, b| a.outputs == b.outputs) {
-            let len =
-                parallel::task_len(design.row_len().pow(2)).max(terms.len() / 2 + 1).max(4 * width);
+            let len = parallel::task_len(design.row_len().pow(2) + 64 * design.row_len())
+                .max(terms.len() / 2 + 1)
+                .max(width);
             for gram in parallel::map(terms.chunks(len), |terms| gram(design, terms, control))? {
                 let (plus, minus) = terms[0].outputs;
                 let at = |output: u32| output as usize * width;
@@ -96,16 +96,12 @@ fn gram(design: &Design, terms: &[Term], control: &Control) -> Result<Mat<f64>> 
         }
         return Ok(gram);
     }
-    let mut samples = Vec::new();
     for sign in [1.0, -1.0] {
         let terms: Vec<&Term> = terms.iter().filter(|term| term.weight * sign > 0.0).collect();
         for terms in terms.chunks(BATCH) {
             control.check()?;
-            samples.clear();
-            samples.resize(terms.len() * width, 0.0);
-            vectorized!(_ => for (term, out) in terms.iter().zip(samples.chunks_exact_mut(width)) {
-                design.add_to(term.sample as usize, term.weight.abs().sqrt(), out);
-            });
+            let samples = design
+                .gather(terms.iter().map(|term| (term.sample as usize, term.weight.abs().sqrt())));
             add_square(
                 gram.as_mut(),
                 MatRef::from_column_major_slice(&samples, width, terms.len()),

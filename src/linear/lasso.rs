@@ -149,7 +149,7 @@ impl Model<'_> {
             candidates.iter().map(|&k| (k, diagonal(k) + self.ridge[k])).collect();
         let (mut weights, mut random, mut total) =
             (start.to_vec(), fastrand::Rng::with_seed(0), 0.0);
-        for sweep in 1..=if candidates.len() <= DIRECT_LIMIT { 30 } else { 1000 } {
+        for sweep in 1..=(candidates.len() / 4).clamp(30, 1000) {
             random.shuffle(&mut order);
             let mut gain = 0.0;
             for (count, &(k, diagonal)) in order.iter().enumerate() {
@@ -167,7 +167,7 @@ impl Model<'_> {
                 }
             }
             total += gain;
-            if f64::from(sweep) * gain <= 0.02 * total {
+            if sweep as f64 * gain <= 0.02 * total {
                 return Ok((weights, true));
             }
         }

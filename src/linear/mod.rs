@@ -41,7 +41,7 @@ pub(crate) fn solve<L: Loss>(
     control: &Control,
 ) -> Result<Vec<(Point, Proof)>> {
     let size = 12 * design.len() + 2 * design.width().min(system::DIRECT_LIMIT).pow(2);
-    let group = (GROUP_VALUES / size).max(parallel::threads());
+    let group = (GROUP_VALUES / size).max(4);
     let columns = lasso::Columns::default();
     let mut solved = Vec::new();
     for first in (0..count).step_by(group) {

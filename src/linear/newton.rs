@@ -7,10 +7,11 @@ use super::Loss;
 use super::coordinate::Outcome;
 use super::hessian::Hessian;
 use super::lasso::Columns;
-use super::objective::{Objective, Penalty, Point};
+use super::objective::{Objective, PART, Penalty, Point};
 use super::system::{DIRECT_LIMIT, Model};
 use crate::error::Result;
 use crate::formulation::Proof;
+use crate::parallel;
 use crate::simd::{add_scaled, dot, vectorized};
 
 /// Steps that may pass without lowering the objective or the gap before the solver gives up.
@@ -154,7 +155,7 @@ impl<'a, L: Loss> Newton<'a, L> {
         self.iterations += 1;
         self.steps_since_anchoring += 1;
 
-        let (loss, excess) = self.objective.losses(&self.z, &self.point.duals);
+        let [loss, excess] = self.objective.losses(&self.z, &self.point.duals);
         let value = loss + self.objective.penalty_of(&self.point.coefficients);
         let imbalance = self.imbalance();
         let gap = (excess + imbalance) / value.max(f64::MIN_POSITIVE);
@@ -274,15 +275,20 @@ impl<'a, L: Loss> Newton<'a, L> {
 
     /// Sets the duals for the outputs z + length × moves, and returns their product with `moves`.
     fn respond(&self, length: f64, moves: &[f64], duals: &mut [f64]) -> f64 {
-        let loss = &self.objective.loss;
-        let (outputs, mut z) = (loss.outputs(), self.z.clone());
-        add_scaled(&mut z, length, moves);
-        duals.copy_from_slice(&self.anchors);
-        let samples = z.chunks_exact(outputs).zip(duals.chunks_exact_mut(outputs));
-        vectorized!(_ => for (sample, (z, beta)) in samples.enumerate() {
-            loss.respond(sample, z, self.band / loss.cost(sample), beta);
-        });
-        dot(duals, moves)
+        let (loss, len) = (&self.objective.loss, PART * self.objective.loss.outputs());
+        let parts = (0..).step_by(len).zip(duals.chunks_mut(len));
+        parallel::sum(parts, |(first, duals)| {
+            let (outputs, span) = (loss.outputs(), first..first + duals.len());
+            let mut z = self.z[span.clone()].to_vec();
+            add_scaled(&mut z, length, &moves[span.clone()]);
+            duals.copy_from_slice(&self.anchors[span.clone()]);
+            let samples = z.chunks_exact(outputs).zip(duals.chunks_exact_mut(outputs));
+            vectorized!(_ => for (sample, (z, beta)) in (first / outputs..).zip(samples) {
+                let drag = if loss.has_kinks() { self.band / loss.cost(sample) } else { 0.0 };
+                loss.respond(sample, z, drag, beta);
+            });
+            [dot(duals, &moves[span])]
+        })[0]
     }
 
     /// A length at which the objective's slope along the direction is nearly zero, what the model

@@ -4,8 +4,12 @@ use super::{Design, Loss};
 use crate::control::Control;
 use crate::error::{Result, ensure};
 use crate::formulation::Proof;
+use crate::parallel;
 use crate::simd::{dot, vectorized};
 use crate::smo::Status;
+
+/// The samples in one task of a pass that reads no features.
+pub(super) const PART: usize = 4096;
 
 /// The penalty on a linear machine's weights.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,14 +75,22 @@ impl<L: Loss> Objective<'_, L> {
     }
 
     /// The total loss at the outputs `z`, and its excess over what the `duals` account for.
-    pub(super) fn losses(&self, z: &[f64], duals: &[f64]) -> (f64, f64) {
-        let (outputs, mut total, mut excess) = (self.loss.outputs(), 0.0, 0.0);
-        vectorized!(_ => for (sample, (z, beta)) in z.chunks_exact(outputs).zip(duals.chunks_exact(outputs)).enumerate() {
-            let value = self.loss.value(sample, z);
-            total += value;
-            excess += value - self.loss.dual(sample, beta) + inner(beta, z);
-        });
-        (total, excess)
+    pub(super) fn losses(&self, z: &[f64], duals: &[f64]) -> [f64; 2] {
+        let len = PART * self.loss.outputs();
+        parallel::sum(
+            (0..).step_by(PART).zip(z.chunks(len).zip(duals.chunks(len))),
+            |(first, (z, duals))| {
+                vectorized!(_ => {
+                    let (outputs, mut total, mut excess) = (self.loss.outputs(), 0.0, 0.0);
+                    for (sample, (z, beta)) in (first..).zip(z.chunks_exact(outputs).zip(duals.chunks_exact(outputs))) {
+                        let value = self.loss.value(sample, z);
+                        total += value;
+                        excess += value - self.loss.dual(sample, beta) + inner(beta, z);
+                    }
+                    [total, excess]
+                })
+            },
+        )
     }
 
     /// The proof for a point whose outputs are `z`. Its duals are first made feasible.

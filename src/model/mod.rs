@@ -16,7 +16,8 @@ pub use linear::LinearModel;
 pub use predict::{Output, Queries};
 
 use crate::calibration::Sigmoid;
-use crate::data::{Frame, Matrix, combine_rows};
+use crate::data::{Frame, Matrix, combine_rows, zeros};
+use crate::error::Result;
 use crate::formulation::{Formulation, Proof};
 use crate::kernel::Kernel;
 
@@ -94,11 +95,11 @@ impl Parts {
 
     /// The coefficients in LIBSVM's layout, row after row, and the number of rows. One-vs-one has
     /// a row for each class but a support vector's own; otherwise each machine has a row.
-    pub fn dual_coefficients(&self) -> (Vec<f64>, usize) {
+    pub fn dual_coefficients(&self) -> Result<(Vec<f64>, usize)> {
         let width = self.support.len();
         let paired = self.classes.as_ref().filter(|classes| classes.is_paired());
         let rows = paired.map_or(self.machines.len(), |classes| classes.len() - 1);
-        let mut table = vec![0.0; rows * width];
+        let mut table = zeros(rows, width)?;
         let mut pairs = paired.into_iter().flat_map(Classes::machines);
         for (index, machine) in self.machines.iter().enumerate() {
             let rows = match pairs.next() {
@@ -109,6 +110,6 @@ impl Parts {
                 table[rows[usize::from(coefficient < 0.0)] * width + vector as usize] = coefficient;
             }
         }
-        (table, rows)
+        Ok((table, rows))
     }
 }

@@ -4,7 +4,7 @@ use super::Model;
 use super::classes::{Lanes, winner};
 use super::expansion::{Expansion, KernelExpansion};
 use crate::control::Control;
-use crate::data::{Matrix, PANEL};
+use crate::data::{Matrix, PANEL, zeros};
 use crate::error::{Result, ensure, invalid};
 use crate::formulation::Formulation;
 use crate::kernel::{CAUTION, Kernel, Scratch};
@@ -60,13 +60,7 @@ impl Model {
         let (found, expected) = (matrix.columns(), self.query_width(queries)?);
         ensure!(found == expected, "X has {found} features, but the model expects {expected}");
         let (rows, width) = (Vec::from_iter(0..matrix.rows() as u32), self.width(output)?);
-        let mut out = Vec::new();
-        ensure!(
-            out.try_reserve_exact(rows.len() * width).is_ok(),
-            "{} x {width} results do not fit in memory; predict fewer rows at a time",
-            rows.len()
-        );
-        out.resize(rows.len() * width, 0.0);
+        let mut out = zeros(rows.len(), width)?;
         let terms = || self.parts.machines.iter().map(|machine| machine.terms.len()).sum::<usize>();
         let basis = self.parts.basis.as_ref().filter(|_| matches!(queries, Queries::Samples(_)));
         let expansion = basis.map(|(kernel, vectors)| {

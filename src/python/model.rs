@@ -77,8 +77,12 @@ impl PyModel {
         self.0.parts().basis.as_ref().map(|(_, vectors)| export(py, vectors)).transpose()
     }
 
+    fn is_sparse(&self) -> bool {
+        self.0.parts().basis.as_ref().is_some_and(|(_, vectors)| vectors.sparsity().is_some())
+    }
+
     fn dual_coefficients<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        let (values, rows) = self.0.parts().dual_coefficients();
+        let (values, rows) = self.0.parts().dual_coefficients()?;
         table(py, values, [rows, self.0.parts().support.len()])
     }
 

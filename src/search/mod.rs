@@ -146,8 +146,13 @@ impl Runner<'_> {
                 let fitted = match set.problem(formulation, split) {
                     Err(constant) => constant,
                     Ok(mut problem) => {
-                        problem.start =
-                            linear_start(&self.search.task, set, &problem, &settings, control)?;
+                        problem.start = linear_start(
+                            &self.search.task,
+                            (set, source),
+                            &problem,
+                            &settings,
+                            control,
+                        )?;
                         if let Some((earlier, terms)) =
                             last.as_ref().filter(|_| problem.start.is_empty())
                         {

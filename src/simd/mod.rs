@@ -11,7 +11,7 @@ use fearless_simd::{Fallback, Level, SimdFloatElement};
 pub(crate) use buffer::Buffer;
 pub(crate) use fearless_simd::prelude::*;
 pub(crate) use math::Math;
-pub(crate) use slices::{add_scaled, dot};
+pub(crate) use slices::{add_scaled, dot, prefetch};
 
 /// The widest vector of `T` at level `S`.
 pub(crate) type Vector<T, S> = <T as SimdFloatElement>::Native<S>;

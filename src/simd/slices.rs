@@ -12,6 +12,18 @@ pub(crate) fn add_scaled<T: Real>(sums: &mut [T], factor: T, terms: &[T]) {
     vectorized!(simd => add_scaled_at(simd, sums, factor, terms))
 }
 
+/// Asks for a slice to be brought toward the processor's cache, where there is a way to ask.
+#[inline(always)]
+#[allow(unsafe_code, unused_variables)]
+pub(crate) fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in values.chunks(64usize.div_ceil(size_of::<T>())) {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: every x86-64 processor has the instruction, and it is only a hint.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().cast()) };
+    }
+}
+
 #[inline(always)]
 fn dot_at<S: Simd, T: Real>(simd: S, a: &[T], b: &[T]) -> T {
     let step = 4 * Vector::<T, S>::LEN;

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::gram::{Precision, Sums};
 use crate::kernel::CAUTION;
 
-const WITNESSES: usize = 256;
+const WITNESSES: usize = 128;
 
 /// Samples whose outputs were last updated for the same coefficients.
 #[derive(Default)]

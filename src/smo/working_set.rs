@@ -4,8 +4,8 @@ use super::Levels;
 use super::selection::{Member, Request};
 
 /// Bounds on the variables kept between rounds. The upper one sets the memory of a kernel block.
-const KEPT: std::ops::RangeInclusive<f64> = 256.0..=2560.0;
-const FRESH: std::ops::RangeInclusive<f64> = 64.0..=768.0;
+const KEPT: std::ops::RangeInclusive<f64> = 256.0..=2304.0;
+const FRESH: std::ops::RangeInclusive<f64> = 64.0..=1024.0;
 
 pub(super) struct WorkingSet {
     /// The free variables of the last round, each with the round in which it joined.
@@ -37,7 +37,7 @@ impl WorkingSet {
     /// Without a cache, variables near their threshold come too: they hold the decision function
     /// in place while the worst violators pull at it, which saves many rounds.
     pub(super) fn request(&self, active: usize) -> Request {
-        let fresh = (active as f64).sqrt() * if self.cached { 6.0 } else { 2.5 };
+        let fresh = (active as f64).sqrt() * if self.cached { 8.0 } else { 2.5 };
         let fresh =
             fresh.max(0.3 * self.kept.len() as f64).clamp(*FRESH.start(), *FRESH.end()) as usize;
         Request {

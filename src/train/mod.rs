@@ -50,7 +50,7 @@ impl Task<'_> {
                         return Ok((constant, calibrator.as_ref().map(|_| Default::default())));
                     }
                 };
-                start::choose(self, &set, &mut problem, index, &settings, control)?;
+                start::choose(self, (&set, &source), &mut problem, index, &settings, control)?;
                 let solved = match &calibrator {
                     Some(calibrator) => calibrator.solve(&problem, &source, &settings, control)?,
                     None => (problem.solve(&source, &settings, control)?, None),

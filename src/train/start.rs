@@ -9,7 +9,7 @@ use super::{Samples, Task};
 use crate::control::Control;
 use crate::error::Result;
 use crate::formulation::{Formulation, Problem, moments};
-use crate::kernel::Family;
+use crate::gram::Source;
 use crate::linear::{self, Design, Intercept, Penalty, Stopping, Tube};
 use crate::model::{Classes, Model};
 use crate::smo::Settings;
@@ -20,7 +20,7 @@ const LARGE_LINEAR: usize = 2000;
 /// Sets the start of machine number `index`, if there is one to be had.
 pub(super) fn choose(
     task: &Task,
-    set: &TrainingSet,
+    (set, source): (&TrainingSet, &Source),
     problem: &mut Problem,
     index: usize,
     settings: &Settings,
@@ -31,7 +31,7 @@ pub(super) fn choose(
         shape(&parts.classes) == shape(&set.classes)
             && discriminant(&parts.formulation) == discriminant(&task.formulation)
     });
-    problem.start = linear_start(task, set, problem, settings, control)?;
+    problem.start = linear_start(task, (set, source), problem, settings, control)?;
     if let Some(parts) = earlier.filter(|_| problem.start.is_empty()) {
         let terms = parts.machines[index].terms.iter();
         let by_row: HashMap<u32, f64> =
@@ -46,12 +46,12 @@ pub(super) fn choose(
 /// in the samples. Nearly all lie exactly on their bounds, so few rounds are left for the proof.
 pub(crate) fn linear_start(
     task: &Task,
-    set: &TrainingSet,
+    (set, source): (&TrainingSet, &Source),
     problem: &Problem,
     settings: &Settings,
     control: &Control,
 ) -> Result<Vec<f64>> {
-    let Samples::Features(matrix, Family::Linear { .. }, _) = task.samples else {
+    let Samples::Features(matrix, ..) = task.samples else {
         return Ok(Vec::new());
     };
     let (Formulation::CSvc { c } | Formulation::Svr { c, .. }) = problem.formulation else {
@@ -61,7 +61,7 @@ pub(crate) fn linear_start(
     if settings.max_iter.is_some()
         || problem.samples.len() < LARGE_LINEAR
         || c.is_infinite()
-        || matrix.columns() > 1 << 24
+        || !source.has_weights
     {
         return Ok(Vec::new());
     }

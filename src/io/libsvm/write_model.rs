@@ -18,7 +18,7 @@ pub fn format_model(
     ensure!(serial_numbers.is_none_or(|n| n.len() == rows), "{rows} serial numbers are needed");
     let layout = match &parts.classes {
         Some(classes) => Layout::of_classes(parts, classes)?,
-        None => Layout::of_one(parts),
+        None => Layout::of_one(parts)?,
     };
     let mut out = format!("svm_type {}\n", type_name(parts.formulation)).into_bytes();
     push_kernel(&mut out, kernel)?;
@@ -74,14 +74,14 @@ struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    fn of_one(parts: &'a Parts) -> Self {
-        Self {
+    fn of_one(parts: &'a Parts) -> Result<Self> {
+        Ok(Self {
             classes: Vec::new(),
             machines: parts.machines.iter().collect(),
             order: (0..parts.support.len()).collect(),
-            coefficients: parts.dual_coefficients().0,
+            coefficients: parts.dual_coefficients()?.0,
             width: 1,
-        }
+        })
     }
 
     /// Classes that had no weight in training are left out, as they are never predicted.
