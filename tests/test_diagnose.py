@@ -240,6 +240,7 @@ def test_rows_of_weight_zero_raise_no_findings(model):
     assert report.support_share == len(model.support_) / 190
 
 
+@pytest.mark.filterwarnings("ignore:OneClassSVM found w = 0")
 def test_one_class_around_the_origin_has_no_boundary():
     X, y = blobs(sep=0)
     assert codes(OneClassSVM(kernel="linear"), X, y) == {"no_boundary"}

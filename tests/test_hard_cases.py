@@ -87,6 +87,30 @@ def test_a_shift_changes_nothing(kernel, n):
     assert_allclose(shifted, plain, atol=1e-5)
 
 
+@pytest.mark.parametrize("n", [200, 3000])
+@pytest.mark.parametrize("spread", [1e4, 1e5])
+def test_the_proof_holds_for_the_stored_hyperplane(spread, n):
+    X, y = blobs(n)
+    X[:, 0] = X[:, 0] * spread + 1.7e9
+    model = SVC(kernel="linear").fit(X, y)
+    margins = (2 * y - 1) * model.decision_function(X)
+    assert np.delete(margins, model.support_).min() >= 1 - model.tol
+    assert margins[model.support_].max() <= 1 + model.tol
+    objective = (model.coef_**2).sum() / 2 + np.maximum(0, 1 - margins).sum()
+    assert model.objective_ == pytest.approx(objective, rel=0.1 * model.tol)
+
+
+def test_a_nu_below_the_overlap_is_refused_without_a_long_search():
+    with pytest.raises(ValueError, match="raise nu"):
+        NuSVC(max_iter=2_000_000).fit(*blobs(2000, 2, sep=0.5))
+
+
+def test_a_hard_tube():
+    X, _ = blobs(80)
+    y = np.sin(X[:, 0])
+    assert np.abs(SVR(C=np.inf).fit(X, y).predict(X) - y).max() == pytest.approx(0.1)
+
+
 def test_far_apart_clusters():
     X, y = blobs(800)
     X[400:] += 1e8

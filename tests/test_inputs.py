@@ -34,6 +34,7 @@ LAYOUTS = {
     "reversed": lambda X: X[::-1].copy()[::-1],
     "unaligned": lambda X: np.frombuffer(b"." + X.tobytes(), offset=1).reshape(X.shape),
     "list": lambda X: X.tolist(),
+    "sparse frame": lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
     "untidy csr": untidy_csr,
     **{kind: lambda X, kind=kind: sp.coo_array(X).asformat(kind) for kind in ("csc", "lil", "dok")},
 }
@@ -114,7 +115,8 @@ def broken(part, index, value, kind=sp.csr_array):
         (SVC(kernel="poly", degree=400, gamma=9), (X, y), "overflows.*lower gamma or degree"),
         (SVC(), (np.arange(3e3)[:, None], np.arange(3000)), "3000 classes.*regressor"),
         (SVC(C=0), (X, y), "'C' parameter of SVC must be a number > 0. Got 0"),
-        (SVR(C=np.inf), (X, y), "C must be below"),
+        (SVR(C=np.inf, kernel="linear"), (X, y), "within epsilon=0.1.*finite C"),
+        (SVC(), (X * 1e-170, y), "tiny values"),
         (SVC(gamma="big"), (X, y), "'gamma' parameter.*Got 'big'"),
         (SVC(kernel="gauss"), (X, y), "'kernel' parameter.*Got 'gauss'"),
         (SVC(tol=np.nan), (X, y), "'tol' parameter"),

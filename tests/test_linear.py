@@ -161,6 +161,23 @@ def test_threads_and_dual_change_nothing(template, shape):
     assert_array_equal(clone(one).set_params(n_jobs=3, dual=True).fit(X, y).coef_, one.coef_)
 
 
+@each_model
+def test_a_warm_start_finds_the_same_optimum(template):
+    X, y = problem(template, 2000, 10)
+    warm = clone(template).set_params(warm_start=True).fit(X + 3, y).set_params(C=1.1).fit(X + 3, y)
+    cold = clone(warm).fit(X + 3, y)
+    assert warm.objective_ == pytest.approx(cold.objective_, rel=1e-4)
+    if warm.loss.startswith("squared") and not is_joint(warm):
+        assert warm.n_iter_ < cold.n_iter_
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_only_class_with_weight_is_always_predicted(classes):
+    X, y = blobs(k=classes)
+    for only in range(classes):
+        assert set(LinearSVC().fit(X, y, y == only).predict(X)) == {only}
+
+
 def test_float32_is_read_in_place():
     X, y = blobs(20_000, 50)
     X = X.astype(np.float32)

@@ -56,6 +56,13 @@ def test_weights_are_copies_in_any_order():
     assert_allclose(model.fit(X[rows], y[rows]).predict_proba(X), expected, atol=1e-7)
 
 
+def test_weights_that_sum_to_one_are_not_one_observation():
+    X, y = blobs(90, 3, 3)
+    plain = SVC(probability=True, random_state=0).fit(X, y)
+    shares = SVC(C=90, probability=True, random_state=0).fit(X, y, np.full(90, 1 / 90))
+    assert_allclose(shares.predict_proba(X), plain.predict_proba(X), atol=1e-6)
+
+
 def test_the_sigmoid_is_in_libsvms_terms():
     X, y = blobs(61)
     model = SVC(probability=True).fit(X, y)

@@ -133,6 +133,13 @@ def test_a_derived_grid_grows_past_its_edge():
     assert search.best_score_ > 0.9
 
 
+@pytest.mark.parametrize("scale", [1e-2, 1e3])
+def test_a_derived_linear_grid_follows_the_unit_of_x(scale):
+    X, y = blobs(90)[0], np.arange(90) % 6 == 0
+    X[y] += 3
+    assert SVCCV(kernel="linear").fit(X * scale, y).best_score_ > 0.95
+
+
 def test_a_derived_grid_follows_the_units_in_a_pipeline():
     X, _ = blobs(200)
     y = 1e5 * np.sin(X[:, 0])
@@ -144,6 +151,7 @@ def test_a_derived_grid_follows_the_units_in_a_pipeline():
     [
         (SVCCV(Cs=[1, -1]), "'Cs' parameter"),
         (SVCCV(Cs=[]), "'Cs' parameter"),
+        (SVCCV(Cs=[1], scoring="neg_log_loss"), "set probability=True"),
         (SVCCV(kernel=kernels.RBF(sigma=1), gammas=[1]), "no gamma left open"),
         (SVCCV(cv=[(np.arange(0, 60, 2), np.arange(1, 60, 2))]), "at least 2 classes"),
     ],

@@ -47,7 +47,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
     def _targets(self, y: Data, weights: Floats | None) -> dict[str, Any]:
         self.classes_, labels = as_labels(y, self)
         self.class_weight_ = class_weights(self.class_weight, self.classes_, labels, weights)
-        seed = check_random_state(self.random_state).randint(2**31) if self.probability else None
+        seed = check_random_state(self.random_state).randint(2**31) if self._calibrates() else None
         return {"labels": LabelSpec(labels, self.class_weight_, self.multi_class == "ovr", seed)}
 
     def _publish(self) -> None:
@@ -79,8 +79,11 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         labels = self._predict(X, "highest score" if self.break_ties else "labels")
         return self.classes_[labels.ravel().astype(np.intp)]
 
+    def _calibrates(self) -> bool:
+        return bool(self.probability) and not isinstance(self.probability, str)
+
     def _has_probabilities(self) -> bool:
-        if not (self.probability or len(getattr(self, "probA_", ()))):
+        if not (self._calibrates() or len(getattr(self, "probA_", ()))):
             raise AttributeError("predict_proba is not available when probability=False")
         return True
 

@@ -21,9 +21,9 @@ _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 def as_table(X: Data, owner: object = None) -> Table:
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS):
+        X = X if sp.issparse(X) else _converted(X, owner)
         if sp.issparse(X):
             return _sparse_table(X)
-        X = _converted(X, owner)
     flags = X.flags
     readable = flags.aligned and (flags.c_contiguous or flags.f_contiguous)
     return X if readable else np.array(X, order="C")
@@ -34,7 +34,12 @@ def _converted(X: Data, owner: object) -> Data:
         raise ValueError("X has masked values; impute or drop them")
     try:
         return check_array(
-            X, dtype=_FLOATS, ensure_all_finite=False, estimator=owner, input_name="X"
+            X,
+            accept_sparse=True,
+            dtype=_FLOATS,
+            ensure_all_finite=False,
+            estimator=owner,
+            input_name="X",
         )
     except (TypeError, ValueError) as error:
         place = _first_non_number(X)
@@ -98,7 +103,7 @@ def features(estimator: Any, X: Data, *, reset: bool) -> Table:
     elif reset:
         estimator.n_features_in_ = width
     elif width != estimator.n_features_in_:
-        validate_data(estimator, X, reset=False, skip_check_array=True)
+        validate_data(estimator, X, reset=False)
     return table
 
 

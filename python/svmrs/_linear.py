@@ -35,6 +35,8 @@ _PARAMETERS = """
     intercept_scaling : float or None, default=None
         None leaves the intercept unpenalised. A number makes it the penalised weight of a
         constant feature of that value, as in scikit-learn and LIBLINEAR.
+    warm_start : bool, default=False
+        Whether a refit may start from the last solution. The optimum is the same.
     max_iter : int, default=1000
         The most epochs and Newton steps for each problem; -1 is no limit.
     max_time : float or None, default=None
@@ -70,10 +72,21 @@ _RULES = RULES | {
 _WIDEST_FORTRAN = 32
 
 
+def _by_rows(X: NDArray[Any]) -> NDArray[Any]:
+    """X in C order: a copy if it is not, made in parts so that Ctrl-C is seen."""
+    if X.flags.c_contiguous:
+        return X
+    copy, step = np.empty(X.shape, X.dtype), max(1, 2**20 // X.shape[1])
+    for start in range(0, len(X), step):
+        copy[start : start + step] = X[start : start + step]
+    return copy
+
+
 class LinearMachine(Estimator):
     _documented = Estimator._documented | {"shared": _PARAMETERS}
     C: float
     loss: str
+    warm_start: bool
     fit_intercept: bool
     intercept_scaling: float | None
 
@@ -82,7 +95,7 @@ class LinearMachine(Estimator):
             table = features(self, X, reset=True)
             rows, columns = shape_of(table)
             if isinstance(table, np.ndarray) and columns > _WIDEST_FORTRAN:
-                table = np.ascontiguousarray(table)
+                table = _by_rows(table)
             weights = as_weights(sample_weight, rows)
             task = LinearTask(
                 table=table,
@@ -93,6 +106,7 @@ class LinearMachine(Estimator):
                 intercept_scaling=self.intercept_scaling,
                 tol=self.tol,
                 max_iter=self._iteration_limit(),
+                start=self._model() if self.warm_start and "coef_" in vars(self) else None,
                 **self._targets(y, weights),
             )
             coef, self.intercept_, self.n_iter_, proof = _core.fit_linear(task, run)
@@ -109,11 +123,14 @@ class LinearMachine(Estimator):
             check_is_fitted(self)
         return self.coef_.toarray() if hasattr(self.coef_, "toarray") else self.coef_
 
+    def _model(self) -> tuple[Floats, Floats]:
+        """The weights and intercepts as the core reads them. Callers may have edited either."""
+        weights = np.atleast_2d(as_numbers(self._dense_coef(), "coef_"))
+        return weights.ravel(), np.zeros(len(weights)) + self.intercept_
+
     def _decisions(self, X: Data) -> Floats:
-        weights = as_numbers(self._dense_coef(), "coef_").ravel()
-        intercepts = as_numbers(self.intercept_, "intercept_").ravel()
-        table, run = features(self, X, reset=False), (self._threads(), None, None)
-        decisions = _core.linear_decisions(table, weights, intercepts, run)
+        model, run = self._model(), (self._threads(), None, None)
+        decisions = _core.linear_decisions(features(self, X, reset=False), model, run)
         return decisions.ravel() if decisions.shape[1] == 1 else decisions
 
 
@@ -149,6 +166,7 @@ class LinearSVC(ClassifierMixin, LinearMachine):
         tol: float = 1e-4,
         fit_intercept: bool = True,
         intercept_scaling: float | None = None,
+        warm_start: bool = False,
         max_iter: int = 1000,
         max_time: float | None = None,
         n_jobs: int | None = None,
@@ -217,6 +235,7 @@ class LinearSVR(RegressorMixin, LinearMachine):
         tol: float = 1e-4,
         fit_intercept: bool = True,
         intercept_scaling: float | None = None,
+        warm_start: bool = False,
         max_iter: int = 1000,
         max_time: float | None = None,
         n_jobs: int | None = None,

@@ -54,7 +54,8 @@ RULES = {
     "multi_class": one_of("ovo", "ovr"),
     "n_jobs": NONE | integer(1, 4096) | integer(-4096, -1),
     "nu": number("a number in (0, 1]", lambda value: 0 < value <= 1),
-    "probability": BOOLEAN,
+    # scikit-learn's get_params() gives "deprecated" for False.
+    "probability": Rule(BOOLEAN.text, (BOOLEAN | one_of("deprecated")).accepts),
     "random_state": NONE
     | integer(0, 2**32 - 1)
     | Rule("a RandomState", lambda value: isinstance(value, np.random.RandomState)),

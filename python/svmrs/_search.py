@@ -105,6 +105,9 @@ class KernelSearch(Estimator):
             spread = float(np.average((task.values - mean) ** 2, weights=task.weights)) ** 0.5
             units = {"C": spread or 1.0, "epsilon": spread / 10 or 0.1}
         kernel = task.kernel
+        if kernel and kernel.name == "linear" and validation.gamma:
+            # The kernel grows with the variance of X, which is 1 / (n_features × gamma).
+            units["C"] *= validation.gamma * validation.reader.n_features_in_
         if kernel and kernel.gamma == "scale" and kernel.name not in ("linear", "spline"):
             units["gamma"] = validation.gamma or 1.0
         elif self._fit_params["gammas"] is not None:
@@ -126,18 +129,23 @@ class KernelSearch(Estimator):
             points = sorted(scores, key=lambda point: [axes[name].index(v) for name, v in point])
             table = np.array([scores[point] for point in points])
             means = _comparable(table.mean(axis=1))
-            if means.max() <= record:
+            # A grid whose scores are all equal has yet to reach the values that matter.
+            if means.max() <= record and means.min() < record:
                 return points, table
-            record, best = means.max(), dict(points[means.argmax()])
+            record, before = means.max(), len(scores)
+            best = [
+                dict(point) for point, mean in zip(points, means, strict=True) if mean == record
+            ]
             for name in open_axes:
-                axis, (lowest, highest) = axes[name], _POWERS[name][1]
-                if best[name] == axis[0] > units[name] * _STEP**lowest:
-                    axis.insert(0, beyond := axis[0] / _STEP)
-                elif best[name] == axis[-1] < units[name] * _STEP**highest:
-                    axis.append(beyond := axis[-1] * _STEP)
-                else:
-                    continue
-                scores |= validation.score(axes | {name: [beyond]}, run)
+                axis, values = axes[name], {point[name] for point in best}
+                lowest, highest = (units[name] * _STEP**power for power in _POWERS[name][1])
+                beyond = [axis[0] / _STEP] * (axis[0] in values and axis[0] > lowest)
+                beyond += [axis[-1] * _STEP] * (axis[-1] in values and axis[-1] < highest)
+                if beyond:
+                    scores |= validation.score(axes | {name: beyond}, run)
+                    axes[name] = sorted(axis + beyond)
+            if len(scores) == before:
+                return points, table
 
     def _publish(self, points: list[Point], scores: Floats) -> None:
         params, means = [dict(point) for point in points], scores.mean(axis=1)

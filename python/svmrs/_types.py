@@ -75,3 +75,4 @@ class LinearTask(NamedTuple):
     epsilon: float = 0.0
     crammer_singer: bool = False
     l1: bool = False
+    start: tuple[Floats, Floats] | None = None

@@ -42,7 +42,7 @@ class Validation:
         self.splits = [(rows[train], rows[test]) for train, test in splits]
         if not self.splits:
             raise ValueError(f"cv={cv!r} gave no splits")
-        self.scoring = scoring
+        self.scorer = None if scoring is None else check_scoring(template, scoring)
         self.status, self.violation = "Converged", 0.0
 
     def score(self, axes: Mapping[str, Sequence[float]], run: Run) -> dict[Point, list[float]]:
@@ -52,8 +52,8 @@ class Validation:
         name = self.task.formulation[0]
         paths = [[(name, C, 1.0, epsilon) for C in costs] for epsilon in epsilons]
         folds = [self._fold(train, test) for train, test in self.splits]
-        trials = _core.search(self.task, gammas, paths, folds, self.scoring is not None, run)
-        scorer = check_scoring(self.template, self.scoring) if self.scoring is not None else None
+        scorer = self.scorer
+        trials = _core.search(self.task, gammas, paths, folds, scorer is not None, run)
         scores: dict[Point, list[float]] = {}
         order = itertools.product(gammas or [0.0], self.splits, epsilons, costs)
         held_out = {id(split): self.part(split[1], split[0]) for split in self.splits if scorer}
@@ -83,16 +83,26 @@ class Validation:
     def part(self, rows: NDArray[Any], train: NDArray[Any]) -> Data:
         """Some rows of X, as a model fitted on the `train` rows reads them."""
         part = self.samples.take(rows)
-        return np.asarray(part)[:, train] if get_tags(self.template).input_tags.pairwise else part
+        return (
+            (part.to_numpy() if hasattr(part, "iloc") else part)[:, train]
+            if get_tags(self.template).input_tags.pairwise
+            else part
+        )
 
     def _apply(self, scorer: Any, model: "Replay", test: NDArray[Any]) -> float:
         weights = None if self.task.weights is None else self.task.weights[test]
         if scorer is None:
             score = type(self.reader).score
             return float(score(model, model.held_out, self.y[test], weights))
-        if weights is not None and _takes_weights(scorer):
-            return float(scorer(model, model.held_out, self.y[test], sample_weight=weights))
-        return float(scorer(model, model.held_out, self.y[test]))
+        weighted = (
+            {"sample_weight": weights} if weights is not None and _takes_weights(scorer) else {}
+        )
+        try:
+            return float(scorer(model, model.held_out, self.y[test], **weighted))
+        except AttributeError as error:
+            if "predict_proba" not in str(error):
+                raise
+            raise ValueError("this scoring needs probabilities; set probability=True") from error
 
 
 def _takes_weights(scorer: Any) -> bool:
@@ -132,7 +142,10 @@ class Replay:
         return get_tags(self._validation.template)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
+        # A scorer probes for probabilities, which must not cost a fit if there are none.
+        if name[0] == "_" or (
+            name == "predict_proba" and not hasattr(self._validation.template, name)
+        ):
             raise AttributeError(name)
         if self._real is None:
             validation, train = self._validation, self._train

@@ -20,6 +20,11 @@ impl Sigmoid {
             |sign: f64| rows().filter(|row| row.1 == sign).map(|row| row.2).sum::<f64>();
         let (positive, negative) = (weight_of(1.0), weight_of(-1.0));
         let total = positive + negative;
+        // Weights below 1 are shares and not counts: each sample is still one observation.
+        let count = |weight: f64, sign: f64| {
+            weight.max(labels.iter().filter(|&&y| y == sign).count() as f64)
+        };
+        let (positive, negative) = (count(positive, 1.0), count(negative, -1.0));
         let targets = [1.0 / (negative + 2.0), (positive + 1.0) / (positive + 2.0)];
         let mean = rows().map(|(x, _, w)| w / total * x).sum::<f64>();
         let spread = rows().map(|(x, _, w)| w / total * (x - mean).powi(2)).sum::<f64>().sqrt();

@@ -157,7 +157,7 @@ impl<'a> Link<'a> {
         }
         ensure!(rounding.iter().all(|&factor| factor < 1e150), "{}", Kernel::OVERFLOW);
         let mut source = Source::with(self, rounding);
-        source.cost = Some(cost);
+        (source.cost, source.is_bounded) = (Some(cost), kernel.is_bounded());
         source.single = single.then(|| Box::new(self) as _);
         Ok(source)
     }

@@ -252,6 +252,19 @@ impl<'a> Matrix<'a> {
         })
     }
 
+    /// Refuses data so small throughout that its squares underflow.
+    pub(crate) fn check_not_vanishing(&self) -> Result<()> {
+        let sizeable = |row| self.row(row).sum(|_, value| value.abs()) >= 1.0 / LARGEST_VALUE;
+        if !(0..self.rows).any(sizeable)
+            && let Some((_, _, value)) = self.find(|value| value == 0.0)
+        {
+            return Err(invalid!(
+                "X has only tiny values, such as {value:e}, which underflow a kernel; scale it"
+            ));
+        }
+        Ok(())
+    }
+
     /// The row, column and value of the first stored entry that is not `acceptable`.
     pub(crate) fn find(
         &self,

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::Matrix;
 use crate::parallel;
-use crate::simd::{add_scaled, vectorized};
+use crate::simd::vectorized;
 
 /// The mean and variance of all entries of `rows`, zeros included, with row k counted `weights[k]` times.
 pub(crate) fn mean_and_variance(matrix: &Matrix, rows: &[u32], weights: &[f64]) -> (f64, f64) {
@@ -25,24 +25,44 @@ pub(crate) fn mean_and_variance(matrix: &Matrix, rows: &[u32], weights: &[f64]) 
     (base + offset, average(&|mean, spread| spread + (mean - base - offset).powi(2)))
 }
 
-/// Σ coefficient × (row − origin), over the terms.
-pub(crate) fn combine_rows(
-    matrix: &Matrix,
-    terms: impl Iterator<Item = (u32, f64)>,
-    origin: Option<&[f64]>,
-) -> Vec<f64> {
-    let mut sums = vec![0.0; matrix.columns()];
-    let mut centred = vec![0.0; origin.map_or(0, <[f64]>::len)];
-    vectorized!(_ => for (row, coefficient) in terms {
-        let row = matrix.row(row as usize);
-        if let Some(origin) = origin {
-            row.read(origin, &mut centred);
-            add_scaled(&mut sums, coefficient, &centred);
-        } else {
-            row.add_from(None, coefficient, &mut sums);
-        }
+/// Σ coefficient × row, correct to the last digit: a wide column's weight is the small difference of
+/// huge terms, and a solver and its model must agree on it.
+///
+/// If the coefficients are `balanced`, what rounding left of their sum is discounted, by measuring
+/// the rows from their own weighted mean.
+pub(crate) fn combine_rows(matrix: &Matrix, terms: &[(u32, f64)], balanced: bool) -> Vec<f64> {
+    let (mut sums, mut means) =
+        (vec![Twofold::default(); matrix.columns()], vec![0.0; matrix.columns()]);
+    let (mut total, size) =
+        (Twofold::default(), terms.iter().map(|term| term.1.abs()).sum::<f64>());
+    vectorized!(_ => for &(row, coefficient) in terms {
+        total.add_product(coefficient, 1.0);
+        let share = if balanced { coefficient.abs() / size } else { 0.0 };
+        matrix.row(row as usize).for_each(#[inline(always)] |column, value| {
+            sums[column].add_product(coefficient, value);
+            means[column] += share * value;
+        });
     });
-    sums
+    let excess = total.high + total.low;
+    sums.iter().zip(means).map(|(sum, mean)| (sum.high - excess * mean) + sum.low).collect()
+}
+
+/// A sum in twice the precision of `f64` (Ogita, Rump and Oishi 2005).
+#[derive(Clone, Copy, Default)]
+struct Twofold {
+    high: f64,
+    low: f64,
+}
+
+impl Twofold {
+    #[inline(always)]
+    fn add_product(&mut self, a: f64, b: f64) {
+        let product = a * b;
+        let sum = self.high + product;
+        let part = sum - self.high;
+        self.low += a.mul_add(b, -product) + ((self.high - (sum - part)) + (product - part));
+        self.high = sum;
+    }
 }
 
 /// For each of the `rows`, the position of the first that has the same features and the same `tag`.

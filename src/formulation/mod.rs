@@ -60,7 +60,8 @@ impl Formulation {
     pub(crate) fn check(&self) -> Result<()> {
         if let Some(c) = self.cost() {
             ensure!(c > 0.0, "C must be positive, got {c}");
-            ensure!(c < 1e100 || self.is_hard_margin(), "C must be below 1e100, got {c:e}");
+            let hard = c.is_infinite() && !matches!(self, Self::NuSvr { .. });
+            ensure!(c < 1e100 || hard, "C must be below 1e100, got {c:e}");
         }
         if let Self::NuSvc { nu } | Self::NuSvr { nu, .. } | Self::OneClass { nu } = *self {
             ensure!(nu > 0.0 && nu <= 1.0, "nu must be in (0, 1], got {nu}");

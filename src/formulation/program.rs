@@ -78,16 +78,18 @@ impl Problem {
         // The variables, each group's sum, and the unit of `tol`.
         let (mut variables, sums, unit) = match self.formulation {
             _ if self.formulation.is_hard_margin() => {
-                (by_class(f64::INFINITY), [1.0, -1.0], Unit::Margin)
+                (by_class(f64::INFINITY), [1.0, -1.0], Unit::Margin { floor: 0.0 })
             }
             Formulation::CSvc { c } => (
                 self.rows().map(|(y, w)| variable(y * c * w, y, 0)).collect(),
                 [0.0; 2],
                 Unit::Fixed(1.0),
             ),
-            Formulation::NuSvc { nu } => {
-                (by_class(1.0), [0.5, -0.5].map(|side| side * nu * total), Unit::Margin)
-            }
+            Formulation::NuSvc { nu } => (
+                by_class(1.0),
+                [0.5, -0.5].map(|side| side * nu * total),
+                Unit::Margin { floor: self.narrowest_margin(source) },
+            ),
             Formulation::Svr { c, epsilon } => {
                 let (variables, unit) = self.tube(c, epsilon, 0);
                 (variables, [0.0; 2], unit)
@@ -96,22 +98,21 @@ impl Problem {
                 let (variables, unit) = self.tube(c, 0.0, 1);
                 (variables, [0.5, -0.5].map(|side| side * c * nu * total), unit)
             }
-            Formulation::OneClass { nu } => {
-                let factors = self.samples.iter().map(|&sample| source.rounding[sample as usize]);
-                let typical = factors.sum::<f64>() / self.samples.len() as f64;
-                (
-                    by_class(1.0),
-                    [nu * total, 0.0],
-                    Unit::Threshold { floor: 1e-7 * nu * total * typical * typical },
-                )
-            }
+            Formulation::OneClass { nu } => (
+                by_class(1.0),
+                [nu * total, 0.0],
+                Unit::Threshold { floor: 1e-7 * nu * total * self.kernel_size(source) },
+            ),
         };
         let mut order = Vec::from_iter(0..variables.len());
         if !self.start.is_empty() {
             // A margin's coefficients were scaled after solving.
             let size: f64 = self.start.iter().map(|value| value.abs()).sum();
-            let factor =
-                if matches!(unit, Unit::Margin) && size > 0.0 { 2.0 * sums[0] / size } else { 1.0 };
+            let factor = if matches!(unit, Unit::Margin { .. }) && size > 0.0 {
+                2.0 * sums[0] / size
+            } else {
+                1.0
+            };
             for (variable, start) in variables.iter_mut().zip(self.start.iter().cycle()) {
                 variable.value = (factor * start).clamp(variable.lower, variable.upper);
             }
@@ -124,6 +125,23 @@ impl Problem {
         }
         meet_sums(&mut variables, &order, sums);
         Ok(Program { samples: self.samples.clone(), variables, unit })
+    }
+
+    /// About the size of a kernel value, times the few roundings that it takes.
+    pub(super) fn kernel_size(&self, source: &Source) -> f64 {
+        let factors = self.samples.iter().map(|&sample| source.rounding[sample as usize]);
+        (factors.sum::<f64>() / self.samples.len() as f64).powi(2)
+    }
+
+    /// The margin at which a ν-SVC's scaled coefficients add up to 1e8, under a kernel of size 1.
+    /// Narrower ones only fit noise, and take minutes to find unless the problem is small.
+    pub(super) fn narrowest_margin(&self, source: &Source) -> f64 {
+        match self.formulation {
+            Formulation::NuSvc { nu } if source.is_bounded && self.samples.len() > 256 => {
+                1e-8 * nu * self.weights.iter().sum::<f64>()
+            }
+            _ => 0.0,
+        }
     }
 
     /// The two layers of a regression: above the tube, and below it in `lower_group`.

@@ -75,6 +75,9 @@ impl Problem {
         settings: &Settings<'a>,
         control: &'a Control<'a>,
     ) -> Result<Fitted> {
+        if let Formulation::Svr { c: f64::INFINITY, epsilon } = self.formulation {
+            return self.solve_hard_tube(epsilon, source, settings, control);
+        }
         let mut spent = 0;
         // A ν-SVR that needs less than its allowance has a tube of no width, and its two layers
         // hold the rest between them. Where their difference would lose digits that matter, the
@@ -95,7 +98,31 @@ impl Problem {
             Settings { max_iter: settings.max_iter.map(|limit| limit - spent), ..*settings };
         let mut solution = smo::solve(source, self.program(source)?, &settings, control)?;
         solution.iterations += spent;
-        self.read(solution)
+        self.read(solution, source)
+    }
+
+    /// An ε-SVR with C = ∞ is one with the largest C that `f64` can use, if no bound is reached.
+    fn solve_hard_tube<'a>(
+        &self,
+        epsilon: f64,
+        source: &'a Source<'a>,
+        settings: &Settings<'a>,
+        control: &'a Control<'a>,
+    ) -> Result<Fitted> {
+        let c = (1e10 * self.target_moments().1 / self.kernel_size(source)).clamp(1e-100, 1e99);
+        let (formulation, weights) =
+            (Formulation::Svr { c, epsilon }, vec![1.0; self.samples.len()]);
+        let mut fitted =
+            Self { formulation, weights, ..self.clone() }.solve(source, settings, control)?;
+        ensure!(
+            fitted.terms.iter().all(|term| term.1.abs() < c),
+            "no function of this kernel stays within epsilon={epsilon} of every target, so C=inf has \
+             no solution; use a finite C"
+        );
+        let gap =
+            fitted.proof.violation * fitted.terms.iter().map(|term| term.1.abs()).sum::<f64>();
+        fitted.proof.objective += gap - std::mem::replace(&mut fitted.proof.duality_gap, gap);
+        Ok(Fitted { capacity: f64::INFINITY, ..fitted })
     }
 
     /// Whether one rounding of a variable at its bound could move an output by 1e-5 of `tol`.
@@ -110,7 +137,7 @@ impl Problem {
         2.0 * class_weights[0].min(class_weights[1]) / (class_weights[0] + class_weights[1])
     }
 
-    fn read(&self, solution: Solution) -> Result<Fitted> {
+    fn read(&self, solution: Solution, source: &Source) -> Result<Fitted> {
         let Solution { levels, totals, .. } = solution;
         let thresholds = levels.thresholds();
         let dual = totals.linear - totals.quadratic / 2.0;
@@ -119,7 +146,7 @@ impl Problem {
             Formulation::CSvc { c } if c.is_finite() => (thresholds[0], c),
             Formulation::CSvc { .. } | Formulation::NuSvc { .. } => {
                 // Scaled to a margin of 1, it is the C-SVC with C = 1/margin.
-                scale = 1.0 / self.margin(&solution)?;
+                scale = 1.0 / self.margin(&solution, source)?;
                 let sizes: f64 = solution.coefficients.iter().map(|term| term.1.abs()).sum();
                 gap *= scale * scale;
                 objective = scale * (sizes + scale * dual) + gap;
@@ -154,24 +181,25 @@ impl Problem {
     }
 
     /// The margin that a ν-SVC or a hard margin found. Without one there is no classifier.
-    fn margin(&self, solution: &Solution) -> Result<f64> {
+    fn margin(&self, solution: &Solution, source: &Source) -> Result<f64> {
         let (margin, violation) = (solution.levels.margin(), solution.levels.violation());
         if solution.status >= Status::IterationLimit && violation > 0.0 {
             return Ok(margin.max(violation));
         }
-        if margin > 2.0 * violation + 4.0 * solution.resolution {
+        if margin > (2.0 * violation + 4.0 * solution.resolution).max(self.narrowest_margin(source))
+        {
             return Ok(margin);
         }
         Err(match self.formulation {
             Formulation::NuSvc { nu } => invalid!(
-                "nu={nu} is too small for these classes: they overlap so much that the optimum is \
-                 w = 0, with no margin, which classifies nothing; raise nu (up to {}) or use a \
-                 more flexible, positive definite kernel",
+                "nu={nu} is too small for these classes: under this kernel they overlap so much that \
+                 the optimum is w = 0, or next to it, which classifies nothing; raise nu (up to {}), \
+                 or gamma",
                 floor_to_six(Self::largest_nu(self.class_weights()))
             ),
             _ => invalid!(
-                "the classes are not separable with this kernel, so C=inf (a hard margin) has no \
-                 solution; use a finite C"
+                "the classes are not separable with this kernel, to the precision of float64, so \
+                 C=inf (a hard margin) has no solution; use a finite C, or a larger gamma"
             ),
         })
     }

@@ -113,6 +113,8 @@ pub(crate) struct Source<'a> {
     pub(crate) cost: Option<usize>,
     /// Whether sums go through a linear kernel's weight vector.
     pub(crate) has_weights: bool,
+    /// Whether the kernel is known to be 1 on its diagonal.
+    pub(crate) is_bounded: bool,
     /// A bound on the rank of the matrix.
     pub(crate) rank: usize,
     /// The point from which a linear kernel is measured, if it is not the origin.
@@ -135,6 +137,7 @@ impl<'a> Source<'a> {
         let mut source = Self::with(computed.clone(), rounding);
         let evaluator = &computed.evaluator;
         source.cost = Some(evaluator.cost());
+        source.is_bounded = kernel.is_bounded();
         let linear =
             if let Family::Linear { constant } = kernel.family { Some(constant) } else { None };
         if linear.is_some() {
@@ -147,7 +150,7 @@ impl<'a> Source<'a> {
             problem_size > 3 * evaluator.frame.terms() && matrix.columns() <= LONGEST_WEIGHTS;
         if let Some(constant) = linear.filter(|_| by_weights) {
             (source.cost, source.has_weights) = (Some(1), true);
-            source.double = Box::new(Primal { computed, constant });
+            source.double = Box::new(Primal { computed, constant, balanced: may_centre });
         } else if evaluator.cost() >= COST_WORTH_CACHING {
             source.cost = None;
             let cached = Box::new(Cached::new(computed.clone(), plan, control));
@@ -202,6 +205,7 @@ impl<'a> Source<'a> {
             centre: None,
             cost: None,
             has_weights: false,
+            is_bounded: false,
         }
     }
 }

@@ -10,6 +10,8 @@ use crate::simd::{dot, vectorized};
 pub(super) struct Primal<'a> {
     pub(super) computed: Computed<'a>,
     pub(super) constant: f64,
+    /// Whether the coefficients sum to zero.
+    pub(super) balanced: bool,
 }
 
 impl Gram<f64> for Primal<'_> {
@@ -20,9 +22,8 @@ impl Gram<f64> for Primal<'_> {
     fn accumulate(&self, terms: &[(u32, f64)], columns: &[u32], sums: &mut [f64]) -> Result<()> {
         let Computed { evaluator, matrix, rows, control } = &self.computed;
         let origin = evaluator.frame.origin();
-        let by_row =
-            terms.iter().map(|&(sample, coefficient)| (rows[sample as usize], coefficient));
-        let weights = combine_rows(matrix, by_row, origin);
+        let by_row: Vec<_> = terms.iter().map(|&(sample, c)| (rows[sample as usize], c)).collect();
+        let weights = combine_rows(matrix, &by_row, self.balanced);
         let offset = self.constant * terms.iter().map(|term| term.1).sum::<f64>();
         let len = parallel::task_len(8 * matrix.row_len() + 32);
         let stored_whole = matrix.sparsity().is_none();

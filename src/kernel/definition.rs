@@ -127,6 +127,11 @@ impl Kernel {
         Ok(())
     }
 
+    /// Whether it is 1 at no distance, and never more.
+    pub(crate) fn is_bounded(&self) -> bool {
+        matches!(self.family, Family::Rbf | Family::Laplace { .. } | Family::Bessel { .. })
+    }
+
     pub(super) fn reduction(&self) -> Reduction {
         match self.family {
             Family::Linear { .. } | Family::Polynomial { .. } | Family::Sigmoid { .. } => {

@@ -64,11 +64,10 @@ impl Evaluator {
         let mut evaluator =
             Self { kernel, frame, features, reduction, bessel, suits_single: false };
         let worst = evaluator.rounding_at(largest).powi(2);
-        let bounded = reduction.is_distance() && !matches!(kernel.family, Family::Anova { .. });
         let gamma = if linear { 1.0 } else { kernel.gamma };
         evaluator.suits_single =
             [largest, gamma, worst].iter().all(|size| (1e-15..1e15).contains(size))
-                && (!bounded || worst < 1e4);
+                && (!kernel.is_bounded() || worst < 1e4);
         let rounding = squares.into_iter().map(|square| evaluator.rounding_at(square)).collect();
         (evaluator, rounding)
     }

@@ -2,7 +2,7 @@
 
 use super::Loss;
 use super::objective::{Objective, Penalty, Point, inner};
-use super::system::newton_passes;
+use super::system::{DIRECT_LIMIT, newton_passes};
 use crate::error::Result;
 use crate::formulation::Proof;
 use crate::parallel;
@@ -16,14 +16,21 @@ const WINDOW: usize = 6;
 /// How far descent got: `Ok` with the proof if it finished, else the epochs that it took.
 pub(super) type Outcome = std::result::Result<Proof, u64>;
 
-/// Descends while that promises to be quicker than Newton's method.
-pub(super) fn descend<L: Loss>(objective: &Objective<L>) -> Result<(Point, Outcome)> {
+/// Descends while that promises to be quicker than Newton's method, which alone can use the
+/// coefficients of a warm `start`.
+pub(super) fn descend<L: Loss>(
+    objective: &Objective<L>,
+    start: Option<&[f64]>,
+) -> Result<(Point, Outcome)> {
     let Objective { design, loss, stopping, .. } = objective;
     let zeros = |len: usize| vec![0.0; len * loss.outputs()];
     let point = Point { coefficients: zeros(design.width()), duals: zeros(design.len()) };
     let budget = newton_passes(design, loss);
-    if objective.penalty == Penalty::L1 || budget < 60.0 || stopping.aim < 1e-10 {
-        return Ok((point, Err(0)));
+    let warm_and_direct = start.is_some() && point.coefficients.len() <= DIRECT_LIMIT;
+    if objective.penalty == Penalty::L1 || budget < 60.0 || stopping.aim < 1e-10 || warm_and_direct
+    {
+        let coefficients = start.map_or(point.coefficients, <[f64]>::to_vec);
+        return Ok((Point { coefficients, ..point }, Err(0)));
     }
     let mut descent = Descent::new(objective, point);
     let (mut gaps, mut passes, mut aim) = (Vec::new(), 0.0, stopping.aim);

@@ -60,18 +60,24 @@ impl Loss for CrammerSinger {
         beta[own] = if saturated { cost } else { cost.min(-beta.iter().sum::<f64>()) };
     }
 
-    /// On the s classes with p > 0 the derivative is I − 11ᵀ/s, a sum over their pairs.
+    /// On the s classes with p > 0 the derivative is I − 11ᵀ/s, a sum over their pairs. Of many
+    /// classes, only pairs a power of two apart are taken: a close match, from s log s terms.
     fn curvature(&self, sample: usize, beta: &[f64], terms: &mut Vec<Term>) {
         let (own, cost) = self.samples[sample];
-        let tied = (0..self.classes).filter(|&k| beta[k] < if k == own { cost } else { 0.0 });
-        let weight = cost / tied.clone().count() as f64;
-        for plus in tied.clone() {
-            let term = |minus| Term {
-                outputs: (plus as u32, Some(minus as u32)),
+        let tied: Vec<u32> = (0..self.classes)
+            .filter(|&k| beta[k] < if k == own { cost } else { 0.0 })
+            .map(|k| k as u32)
+            .collect();
+        let gaps = (1..tied.len()).filter(|gap| tied.len() <= 12 || gap.is_power_of_two());
+        let pairs: usize = gaps.clone().map(|gap| tied.len() - gap).sum();
+        let weight = cost * (tied.len() as f64 - 1.0) / (2 * pairs) as f64;
+        for gap in gaps {
+            let term = |(&minus, &plus)| Term {
+                outputs: (plus, Some(minus)),
                 sample: sample as u32,
                 weight,
             };
-            terms.extend(tied.clone().take_while(|&minus| minus < plus).map(term));
+            terms.extend(tied.iter().zip(&tied[gap..]).map(term));
         }
     }
 

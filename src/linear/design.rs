@@ -65,6 +65,16 @@ impl<'a> Design<'a> {
         self.constant * coefficients[self.width() - 1] - shift
     }
 
+    /// The coefficients that amount to these weights and this intercept.
+    pub(crate) fn coefficients(&self, weights: &[f64], intercept: f64) -> Vec<f64> {
+        let mut coefficients = [weights, &[0.0]].concat();
+        if self.constant != 0.0 {
+            coefficients[weights.len()] =
+                (intercept - self.intercept(&coefficients)) / self.constant;
+        }
+        coefficients
+    }
+
     /// Visits the index and value of each stored feature of a sample, then of the constant.
     #[inline(always)]
     pub(super) fn for_each(&self, sample: usize, mut visit: impl FnMut(usize, f64)) {

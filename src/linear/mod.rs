@@ -33,9 +33,11 @@ use objective::Objective;
 const GROUP_VALUES: usize = 1 << 24;
 
 /// Solves `count` machines on one design. Those of a group share each pass over the samples.
+/// `start` is ignored unless it has the coefficients of them all.
 pub(crate) fn solve<L: Loss>(
     design: &Design,
     (count, loss): (usize, impl Fn(usize) -> L + Sync),
+    start: &[f64],
     penalty: Penalty,
     stopping: Stopping,
     control: &Control,
@@ -47,7 +49,11 @@ pub(crate) fn solve<L: Loss>(
     for first in (0..count).step_by(group) {
         let mut machines = parallel::map(first..count.min(first + group), |index| {
             let objective = Objective { design, loss: loss(index), penalty, stopping, control };
-            let (point, proof) = coordinate::descend(&objective)?;
+            let len = design.width() * objective.loss.outputs();
+            let (point, proof) = coordinate::descend(
+                &objective,
+                start.get(index * len..(index + 1) * len).filter(|_| start.len() == count * len),
+            )?;
             Ok(Newton::new(objective, point, proof, &columns))
         })?;
         loop {

@@ -91,9 +91,9 @@ impl<'a, L: Loss> Newton<'a, L> {
             self.band =
                 (loss.scale() * if self.iterations == 0 { 1.0 } else { 0.3 }).max(reach / 100.0);
         }
-        self.z = match self.iterations {
-            0 => vec![0.0; self.point.duals.len()],
-            _ => design.project(&[&self.point.coefficients], control)?.remove(0),
+        self.z = match self.point.coefficients.iter().all(|&value| value == 0.0) {
+            true => vec![0.0; self.point.duals.len()],
+            false => design.project(&[&self.point.coefficients], control)?.remove(0),
         };
         let size = self.point.coefficients.len();
         self.hessian = (size <= DIRECT_LIMIT).then(|| Hessian::new(size));
@@ -111,9 +111,10 @@ impl<'a, L: Loss> Newton<'a, L> {
         let Objective { design, ref loss, penalty, control, .. } = self.objective;
         let mut terms = Vec::new();
         for (sample, beta) in self.point.duals.chunks_exact(loss.outputs()).enumerate() {
+            control.check_now_and_then(sample)?;
             loss.curvature(sample, beta, &mut terms);
         }
-        if loss.outputs() > 1 {
+        if loss.outputs() > 1 && self.hessian.is_some() {
             terms.sort_by_key(|term| term.outputs);
         }
         if let Some(hessian) = &mut self.hessian {

@@ -16,7 +16,7 @@ pub use linear::LinearModel;
 pub use predict::{Output, Queries};
 
 use crate::calibration::Sigmoid;
-use crate::data::{Frame, Matrix, combine_rows, zeros};
+use crate::data::{Matrix, combine_rows, zeros};
 use crate::error::Result;
 use crate::formulation::{Formulation, Proof};
 use crate::kernel::Kernel;
@@ -81,15 +81,12 @@ impl Parts {
     /// Σ coefficient × support vector for each machine: its weights, if the kernel is linear.
     pub fn hyperplanes(&self) -> impl Iterator<Item = Vec<f64>> {
         self.basis.iter().flat_map(|(_, vectors)| {
-            // Coefficients that sum to zero allow a shift, which keeps the sum from cancelling.
-            let balanced = self.machines.iter().all(|machine| {
-                let coefficients = || machine.terms.iter().map(|term| term.1);
-                coefficients().sum::<f64>().abs()
-                    <= 1e-9 * coefficients().map(f64::abs).sum::<f64>()
-            });
-            let frame = Frame::survey(vectors, &Vec::from_iter(0..vectors.rows() as u32), balanced);
-            let terms = self.machines.iter().map(|machine| machine.terms.iter().copied());
-            terms.map(move |terms| combine_rows(vectors, terms, frame.origin()))
+            self.machines.iter().map(|Machine { terms, .. }| {
+                let coefficients = || terms.iter().map(|term| term.1);
+                let balanced = coefficients().sum::<f64>().abs()
+                    <= 1e-9 * coefficients().map(f64::abs).sum::<f64>();
+                combine_rows(vectors, terms, balanced)
+            })
         })
     }
 

@@ -10,6 +10,17 @@ use super::model::{Summary, summary};
 use crate::error::invalid;
 use crate::{Intercept, LinearLoss, LinearModel, LinearTask, Penalty};
 
+/// Python's flat weights, and intercepts.
+#[derive(FromPyObject)]
+pub(super) struct ModelSpec<'py>(PyReadonlyArray1<'py, f64>, PyReadonlyArray1<'py, f64>);
+
+impl ModelSpec<'_> {
+    fn parse(&self) -> PyResult<LinearModel> {
+        let (weights, intercepts) = (self.0.as_slice()?.to_vec(), self.1.as_slice()?.to_vec());
+        Ok(LinearModel { weights, intercepts, proofs: Vec::new() })
+    }
+}
+
 #[derive(FromPyObject)]
 pub(super) struct LinearSpec<'py> {
     table: Table<'py>,
@@ -25,6 +36,7 @@ pub(super) struct LinearSpec<'py> {
     intercept_scaling: Option<f64>,
     tol: f64,
     max_iter: Option<u64>,
+    start: Option<ModelSpec<'py>>,
 }
 
 type Fitted<'py> = (Bound<'py, PyArray2<f64>>, Bound<'py, PyArray1<f64>>, u64, Summary);
@@ -46,7 +58,9 @@ pub(super) fn fit_linear<'py>(
         (None, None) => return Err(invalid!("a task needs targets").into()),
     };
     let intercept = task.intercept_scaling.map_or(Intercept::Free, Intercept::Penalised);
+    let start = task.start.as_ref().map(ModelSpec::parse).transpose()?;
     let task = LinearTask {
+        start: start.as_ref(),
         samples: &task.table.matrix()?,
         loss,
         weights: task.weights.as_ref().map(|weights| weights.as_slice()).transpose()?,
@@ -69,13 +83,10 @@ pub(super) fn fit_linear<'py>(
 pub(super) fn linear_decisions<'py>(
     py: Python<'py>,
     queries: Table,
-    weights: PyReadonlyArray1<f64>,
-    intercepts: PyReadonlyArray1<f64>,
+    model: ModelSpec,
     run: Run,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-    let (weights, intercepts) = (weights.as_slice()?.to_vec(), intercepts.as_slice()?.to_vec());
-    let (model, queries) =
-        (LinearModel { weights, intercepts, proofs: Vec::new() }, queries.matrix()?);
+    let (model, queries) = (model.parse()?, queries.matrix()?);
     let decisions = run.detached(py, |control| model.decisions(&queries, control))?;
     table(py, decisions, [queries.rows(), model.intercepts.len()])
 }

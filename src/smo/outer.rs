@@ -94,7 +94,7 @@ pub(crate) fn solve<'a>(
         shard,
         churn: (precision.roundoff() * spread(&source.rounding, &state.coefficients.0)).powi(2),
         state,
-        rounding: &source.rounding,
+        source,
         inner: Subsolver::new(source, settings.max_iter, control),
         working_set: WorkingSet::new(source.cost.is_none()),
         watch: Watch::new(),
@@ -124,8 +124,7 @@ pub(crate) fn solve<'a>(
 struct Solver<'a> {
     shard: Box<dyn Shard + 'a>,
     state: State,
-    /// Each sample's rounding factor.
-    rounding: &'a [f64],
+    source: &'a Source<'a>,
     /// Σ (roundoff × rounding factor × change)² over all updates. Rounding errors add like a
     /// random walk, so its root times a sample's own factor is the typical error of an output.
     churn: f64,
@@ -157,6 +156,9 @@ impl Solver<'_> {
             if started && self.control.out_of_time() {
                 return Ok((levels, Status::TimeLimit));
             }
+            if self.margin_has_vanished(&levels) {
+                return Ok((levels, Status::Stalled));
+            }
             self.reviewed_violation.get_or_insert(violation);
             let noise = self.churn.sqrt() * self.typical_rounding(members.iter().map(|m| m.sample));
             let aim = self.aim(&levels, noise);
@@ -179,20 +181,25 @@ impl Solver<'_> {
         if self.small { Request { violators: active, ..request } } else { request }
     }
 
+    /// Whether the margin is known to be too narrow to be worth finding.
+    fn margin_has_vanished(&self, levels: &Levels) -> bool {
+        matches!(self.unit, Unit::Margin { floor } if levels.margin().abs() + levels.violation() < floor)
+    }
+
     fn is_staged(&self) -> bool {
         self.shard.census().pending > 0
     }
 
     fn typical_rounding(&self, samples: impl ExactSizeIterator<Item = u32>) -> f64 {
         let count = samples.len().max(1) as f64;
-        samples.map(|sample| self.rounding[sample as usize]).sum::<f64>() / count
+        samples.map(|sample| self.source.rounding[sample as usize]).sum::<f64>() / count
     }
 
     /// The least difference of outputs that `f64` can resolve at the current coefficients.
     fn resolution(&self) -> f64 {
         let terms = &self.state.coefficients.0;
         Precision::Double.roundoff()
-            * spread(self.rounding, terms)
+            * spread(&self.source.rounding, terms)
             * self.typical_rounding(terms.iter().map(|term| term.0))
     }
 
@@ -229,7 +236,11 @@ impl Solver<'_> {
         };
         let before = members.clone();
         let steps = self.inner.solve(&mut members, self.state.precision, goals)?;
-        self.watch.record(violation, gain(&before, &members, levels.thresholds()), whole);
+        self.watch.record(
+            violation,
+            gain(&before, &members, levels.thresholds()),
+            whole || violation < 100.0 * self.resolution(),
+        );
         let values = self.apply(&members)? * self.shard.census().active_samples;
         self.work_since_review += self.value_cost * values as f64;
         self.work_since_review += len as f64 * (46.0 * steps as f64 + 30.0 * len as f64);
@@ -249,7 +260,8 @@ impl Solver<'_> {
         let values: Vec<_> =
             members.chunk_by(|a, b| a.sample == b.sample).map(coefficient).collect();
         let changes = self.state.coefficients.set(&values);
-        self.churn += (self.state.precision.roundoff() * spread(self.rounding, &changes)).powi(2);
+        self.churn +=
+            (self.state.precision.roundoff() * spread(&self.source.rounding, &changes)).powi(2);
         self.shard.apply(members, &changes, &self.state)?;
         Ok(changes.len())
     }
@@ -293,17 +305,21 @@ impl Solver<'_> {
         let tolerance = self.tolerance(levels);
         let trusted = !self.settings.certify && noise < tolerance;
         let expected = self.churn.sqrt()
-            + self.state.precision.roundoff() * spread(self.rounding, &self.state.coefficients.0);
+            + self.state.precision.roundoff()
+                * spread(&self.source.rounding, &self.state.coefficients.0);
         let levels =
             if trusted { *levels } else { self.shard.audit(expected, tolerance, &self.state)? };
         let violation = levels.violation();
         // A tolerance that tightened with the problem's scale need not go below rounding.
         let attainable = match self.unit {
-            Unit::Margin => 0.0,
+            Unit::Margin { .. } => 0.0,
             _ => self.settings.tol.min(16.0 * self.resolution()),
         };
-        if violation <= self.tolerance(&levels).max(attainable) {
-            return Ok(Some((levels, Status::Converged)));
+        let tolerance = self.tolerance(&levels).max(attainable);
+        if violation <= tolerance {
+            // Sums of kernel values that are this uncertain would come out otherwise in a prediction.
+            let proven = self.source.has_weights || self.resolution() <= 2.0 * tolerance;
+            return Ok(Some((levels, if proven { Status::Converged } else { Status::Stalled })));
         }
         if self.inner.is_exhausted() {
             return Ok(Some((levels, Status::IterationLimit)));

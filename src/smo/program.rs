@@ -40,7 +40,7 @@ impl Variable {
     #[inline(always)]
     pub(crate) fn shift(&mut self, step: f64) {
         let bound = if step > 0.0 { self.upper } else { self.lower };
-        let slack = 8.0 * f64::EPSILON * self.value.abs().max(step.abs());
+        let slack = 256.0 * f64::EPSILON * self.value.abs().max(step.abs());
         let reaches = step != 0.0 && self.room(step) - step.abs() <= slack;
         self.value = if reaches { bound } else { self.value + step };
     }
@@ -50,8 +50,10 @@ impl Variable {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Unit {
     Fixed(f64),
-    /// Half the distance between the two groups' thresholds.
-    Margin,
+    /// Half the distance between the two groups' thresholds. Below `floor`, the solver gives up.
+    Margin {
+        floor: f64,
+    },
     /// The size of the threshold, but at least `floor` and at most 1.
     Threshold {
         floor: f64,
@@ -62,7 +64,7 @@ impl Unit {
     pub(crate) fn at(self, levels: &Levels) -> f64 {
         match self {
             Self::Fixed(unit) => unit,
-            Self::Margin => levels.margin().abs(),
+            Self::Margin { .. } => levels.margin().abs(),
             Self::Threshold { floor } => levels.threshold(0).abs().max(floor).min(1.0),
         }
     }

@@ -1,7 +1,7 @@
 //! Notices when rounds no longer bring the optimum nearer.
 
-/// Rounds without progress after which a solve has stalled: when one working set holds every
-/// active variable, and otherwise.
+/// Rounds without progress after which a solve has stalled: when each should bring some, and
+/// otherwise.
 const PATIENCE: [usize; 2] = [8, 100];
 
 pub(super) struct Watch {
@@ -30,15 +30,16 @@ impl Watch {
         *self = Self { total_gain: self.total_gain, ..Self::new() };
     }
 
-    /// Records a round that began at `violation` and lowered the objective by `gain`.
-    pub(super) fn record(&mut self, violation: f64, gain: f64, whole: bool) {
+    /// Records a round that began at `violation` and lowered the objective by `gain`. If the
+    /// working set held every variable, or the gain may be rounding, the watch is `strict`.
+    pub(super) fn record(&mut self, violation: f64, gain: f64, strict: bool) {
         self.idle_rounds += 1;
         self.recent_gain += gain;
         self.total_gain += gain.abs();
-        if violation < 0.9 * self.mark || self.recent_gain > 1e-5 * self.total_gain && !whole {
+        if violation < 0.9 * self.mark || self.recent_gain > 1e-5 * self.total_gain && !strict {
             (self.mark, self.idle_rounds, self.recent_gain) = (violation.min(self.mark), 0, 0.0);
         }
-        self.stalled = gain == 0.0 || self.idle_rounds >= PATIENCE[usize::from(!whole)];
+        self.stalled = gain == 0.0 || self.idle_rounds >= PATIENCE[usize::from(!strict)];
     }
 
     pub(super) fn has_stalled(&self) -> bool {

@@ -41,6 +41,8 @@ pub struct LinearTask<'a> {
     pub penalty: Penalty,
     /// How the intercept is found.
     pub intercept: Intercept,
+    /// An earlier model to start from, where that helps. It is ignored if its shape differs.
+    pub start: Option<&'a LinearModel>,
 }
 
 impl LinearTask<'_> {
@@ -95,6 +97,7 @@ impl LinearTask<'_> {
             "X and y need {outputs} x {size} coefficients, and the limit is {MOST_WEIGHTS}; drop \
              empty columns, or if y is a quantity use a regressor such as LinearSVR"
         );
+        ensure!(self.c.is_finite(), "C must be finite, got {}", self.c);
         Formulation::Svr { c: self.c, epsilon }.check()
     }
 
@@ -107,6 +110,21 @@ impl LinearTask<'_> {
             }
         };
         self.c * f64::from(present) * self.weights.map_or(1.0, |weights| weights[row as usize])
+    }
+
+    /// The earlier model's coefficients, for targets measured from `centre`.
+    fn start(&self, design: &Design, centre: f64) -> Vec<f64> {
+        let features = self.samples.columns();
+        let usable = self.start.filter(|model| {
+            model.weights.len() == model.intercepts.len() * features
+                && !model.intercepts.contains(&ABSENT)
+        });
+        let outputs = usable
+            .into_iter()
+            .flat_map(|model| model.weights.chunks(features).zip(&model.intercepts));
+        outputs
+            .flat_map(|(weights, intercept)| design.coefficients(weights, intercept - centre))
+            .collect()
     }
 
     fn regress(
@@ -125,8 +143,17 @@ impl LinearTask<'_> {
         };
         let loss =
             |_| Tube::regression(samples().map(|(y, cost)| (y - centre, cost)), epsilon, squared);
-        let mut model =
-            read(design, linear::solve(design, (1, loss), self.penalty, stopping, control)?);
+        let mut model = read(
+            design,
+            linear::solve(
+                design,
+                (1, loss),
+                &self.start(design, centre),
+                self.penalty,
+                stopping,
+                control,
+            )?,
+        );
         model.intercepts[0] += centre;
         Ok(model)
     }
@@ -143,7 +170,17 @@ impl LinearTask<'_> {
         let mut seen = vec![false; classes];
         rows.iter().for_each(|&row| seen[class_of(row)] = true);
         let present: Vec<usize> = (0..classes).filter(|&class| seen[class]).collect();
-        ensure!(present.len() > 1, "{}", super::task::ONE_CLASS);
+        ensure!(classes > 1, "{}", super::task::ONE_CLASS);
+        // Bagging can leave one class all the weight; the best machine then always predicts it.
+        if let [only] = present[..] {
+            let (weights, proofs) = (vec![0.0; self.samples.columns()], vec![Proof::default()]);
+            let model = LinearModel {
+                weights,
+                intercepts: vec![if classes == 2 && only == 0 { -1.0 } else { 1.0 }],
+                proofs,
+            };
+            return Ok(if classes == 2 { model } else { arrange(model, &seen) });
+        }
         let weighted = |row: u32| self.cost(row) * class_weights[class_of(row)];
         let model = if let LinearLoss::Hinge { squared, .. } = self.loss {
             let positives = if classes == 2 { &[1] } else { &present[..] };
@@ -157,7 +194,14 @@ impl LinearTask<'_> {
                 |k: usize| Tube::hinge(rows.iter().map(|&row| sample(row, positives[k])), squared);
             read(
                 design,
-                linear::solve(design, (positives.len(), loss), self.penalty, stopping, control)?,
+                linear::solve(
+                    design,
+                    (positives.len(), loss),
+                    &self.start(design, 0.0),
+                    self.penalty,
+                    stopping,
+                    control,
+                )?,
             )
         } else {
             let sample =
@@ -166,7 +210,17 @@ impl LinearTask<'_> {
                 samples: rows.iter().map(sample).collect(),
                 classes: present.len(),
             };
-            read(design, linear::solve(design, (1, loss), self.penalty, stopping, control)?)
+            read(
+                design,
+                linear::solve(
+                    design,
+                    (1, loss),
+                    &self.start(design, 0.0),
+                    self.penalty,
+                    stopping,
+                    control,
+                )?,
+            )
         };
         Ok(arrange(model, &seen))
     }

@@ -161,6 +161,7 @@ impl TrainingSet {
     pub(crate) fn kernel(&self, samples: Samples, link: Option<&Link>) -> Result<Option<Kernel>> {
         let kernel = match (samples, link) {
             (Samples::Features(matrix, family, gamma), _) => {
+                matrix.check_not_vanishing()?;
                 let variance = || mean_and_variance(matrix, &self.rows, &self.weights).1;
                 let kernel = family.with_gamma(gamma, matrix.columns(), variance);
                 kernel.check_domain(matrix).map(|_| kernel)?

@@ -76,5 +76,5 @@ pub(crate) fn linear_start(
     let rows: Vec<u32> = problem.samples.iter().map(|&sample| set.rows[sample as usize]).collect();
     let design = Design::new(matrix, &rows, Intercept::Free);
     let stopping = Stopping { tol: 1e-5, aim: 1e-5, max_iter: 300 };
-    Ok(linear::solve(&design, (1, loss), Penalty::L2, stopping, control)?.remove(0).0.duals)
+    Ok(linear::solve(&design, (1, loss), &[], Penalty::L2, stopping, control)?.remove(0).0.duals)
 }

@@ -198,7 +198,7 @@ pub(crate) fn check_weights(name: &str, weights: &[f64], rows: usize) -> Result<
     for (index, weight) in weights.iter().enumerate() {
         ensure!(
             (0.0..1e50).contains(weight),
-            "{name} contains {weight:?} at index {index}; weights must be finite and not negative"
+            "{name} contains {weight:?} at index {index}; weights must be from 0 to 1e50"
         );
     }
     Ok(())
