@@ -79,7 +79,23 @@ impl<'a> ActiveSet<'a> {
             }
             self.largest_basis = self.largest_basis.max(self.basis.len());
         }
+        self.sweep_crumbs(goal);
         Ok(pivots)
+    }
+
+    /// A variable that rounding left beside its bound would count as free, and pin the threshold.
+    fn sweep_crumbs(&mut self, goal: f64) {
+        let largest = self.members.iter().fold(0.0, |top, m| m.variable.value.abs().max(top));
+        for (Member { variable, .. }, diagonal) in
+            self.members.iter_mut().zip(&*self.block.diagonal)
+        {
+            for bound in [variable.lower, variable.upper] {
+                let distance = (variable.value - bound).abs();
+                if distance <= 1e-14 * largest && distance * diagonal.abs() <= 100.0 * goal {
+                    variable.value = bound;
+                }
+            }
+        }
     }
 
     /// Makes one move; false if the violation is at most `goal` or no move gains anything.

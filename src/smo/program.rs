@@ -40,7 +40,7 @@ impl Variable {
     #[inline(always)]
     pub(crate) fn shift(&mut self, step: f64) {
         let bound = if step > 0.0 { self.upper } else { self.lower };
-        let slack = 256.0 * f64::EPSILON * self.value.abs().max(step.abs());
+        let slack = 8.0 * f64::EPSILON * self.value.abs().max(step.abs());
         let reaches = step != 0.0 && self.room(step) - step.abs() <= slack;
         self.value = if reaches { bound } else { self.value + step };
     }
