@@ -48,7 +48,7 @@ def measure_peers(workload, folder, limit):
         if name != "svmrs" and contender.offers(workload.estimator):
             fastest = min((result.fit for result in results.values()), default=np.inf)
             try:
-                timeout = min(limit, max(1.1 * fastest, min(3 * fastest, 7), 1))
+                timeout = min(limit, max(fastest, min(3 * fastest, 5), 1))
                 results[name] = measure(contender, workload, folder, timeout)
             except TimeoutError:
                 continue

@@ -113,7 +113,7 @@ pub(crate) struct Source<'a> {
     pub(crate) cost: Option<usize>,
     /// Whether sums go through a linear kernel's weight vector.
     pub(crate) has_weights: bool,
-    /// Whether the kernel is known to be 1 on its diagonal.
+    /// Whether the kernel is known to be of size 1 at most.
     pub(crate) is_bounded: bool,
     /// A bound on the rank of the matrix.
     pub(crate) rank: usize,

@@ -127,9 +127,12 @@ impl Kernel {
         Ok(())
     }
 
-    /// Whether it is 1 at no distance, and never more.
+    /// Whether its values reach about 1, and never exceed that.
     pub(crate) fn is_bounded(&self) -> bool {
-        matches!(self.family, Family::Rbf | Family::Laplace { .. } | Family::Bessel { .. })
+        matches!(
+            self.family,
+            Family::Rbf | Family::Laplace { .. } | Family::Bessel { .. } | Family::Sigmoid { .. }
+        )
     }
 
     pub(super) fn reduction(&self) -> Reduction {

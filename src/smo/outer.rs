@@ -317,8 +317,10 @@ impl Solver<'_> {
         };
         let tolerance = self.tolerance(&levels).max(attainable);
         if violation <= tolerance {
-            // Sums of kernel values that are this uncertain would come out otherwise in a prediction.
-            let proven = self.source.has_weights || self.resolution() <= 2.0 * tolerance;
+            // Sums of huge kernel values that are this uncertain would come out otherwise in a prediction.
+            let proven = self.source.has_weights
+                || self.source.is_bounded
+                || self.resolution() <= 4.0 * tolerance;
             return Ok(Some((levels, if proven { Status::Converged } else { Status::Stalled })));
         }
         if self.inner.is_exhausted() {

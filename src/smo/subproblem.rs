@@ -52,7 +52,7 @@ impl<T: Real> Block<T> {
         }
         let largest =
             diagonal.iter().fold(0.0f64, |largest, value| largest.max(value.wide().abs()));
-        self.smallest = 1e-6 * if largest > 0.0 { largest } else { 1.0 };
+        self.smallest = T::ROUNDOFF.powi(2) * if largest > 0.0 { largest } else { 1.0 };
         Ok(())
     }
 
