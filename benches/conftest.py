@@ -13,6 +13,7 @@ def pytest_addoption(parser):
         "--data", help="a folder of the real data sets; without it, only generated data"
     )
     parser.addoption("--peer-limit", type=float, default=300, help="seconds for a peer's fit")
+    parser.addoption("--peer", action="append", help="compare with this peer only; repeatable")
     parser.addoption("--scaling", action="store_true", help="run the slow scaling benchmarks too")
 
 

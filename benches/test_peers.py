@@ -41,11 +41,15 @@ def measure(contender, workload, folder, timeout=None):
     return result
 
 
-def measure_peers(workload, folder, limit):
+def measure_peers(workload, folder, limit, chosen):
     """A peer is stopped once it is clearly not the fastest."""
     results = {}
     for name, contender in CONTENDERS.items():
-        if name != "svmrs" and contender.offers(workload.estimator):
+        if (
+            name != "svmrs"
+            and name in (chosen or CONTENDERS)
+            and contender.offers(workload.estimator)
+        ):
             fastest = min((result.fit for result in results.values()), default=np.inf)
             try:
                 timeout = min(limit, max(fastest, min(3 * fastest, 5), 1))
@@ -98,7 +102,9 @@ def test_against_the_fastest_peer(benchmark, request, data, report, suite, name)
         return result
 
     ours = benchmark.pedantic(run)
-    peers = measure_peers(workload, folder, request.config.getoption("--peer-limit"))
+    peers = measure_peers(
+        workload, folder, *map(request.config.getoption, ("--peer-limit", "--peer"))
+    )
     assert peers, "no peer finished; raise --peer-limit"
     fastest = min(peers, key=lambda peer: peers[peer].fit)
     X, y, *_ = workload.load(folder)

@@ -85,6 +85,6 @@ def test_the_duality_gap_is_primal_less_dual():
 @pytest.mark.parametrize("multi_class", ["ovo", "ovr"])
 @pytest.mark.parametrize("template", [SVC(), NuSVC(nu=0.4)], ids=str)
 def test_every_machine_of_a_multiclass_model_is_optimal(template, multi_class):
-    X, y = blobs(1200, 70, k=4, sep=0.3)
+    X, y = blobs(1200, 90, k=4, sep=0.3)
     model = type(template)(**template.get_params() | {"multi_class": multi_class}).fit(X, y)
     assert kkt_violation(model, X, y) <= model.tol

@@ -29,7 +29,7 @@ use crate::kernel::{Evaluator, Family, Kernel};
 use crate::simd::Real;
 
 /// Above this many operations, storing and reading a value is faster than computing it again.
-const COST_WORTH_CACHING: usize = 80;
+const COST_WORTH_CACHING: usize = 96;
 /// The most features for which a linear kernel's weight vector is formed.
 const LONGEST_WEIGHTS: usize = 1 << 24;
 

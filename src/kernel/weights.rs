@@ -64,6 +64,8 @@ impl<T: Real> Weights<T> {
         let mut partial = [T::default(); PANEL];
         if width.is_multiple_of(8 * lanes) {
             combine::<S, T, 8>(simd, terms, tile, &mut partial[..width]);
+        } else if width.is_multiple_of(4 * lanes) {
+            combine::<S, T, 4>(simd, terms, tile, &mut partial[..width]);
         } else {
             combine::<S, T, 2>(simd, terms, tile, &mut partial[..width]);
         }
