@@ -71,6 +71,7 @@ def test_threads(data, report, name):
     )
 
 
+@pytest.mark.filterwarnings("ignore")
 def test_dask_workers(report, monkeypatch):
     import dask.array as da
     import svmrs.dask
