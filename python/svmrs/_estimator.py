@@ -19,8 +19,8 @@ from ._types import Run
 _CAUSES = {
     "IterationLimit": "it reached max_iter={max_iter}",
     "TimeLimit": "it reached max_time={max_time} s",
-    "Stalled": "float64 arithmetic can prove nothing nearer. The likely cause is unscaled columns, a "
-    "huge C or degree, or a tiny tol or nu; scale X, for example with StandardScaler",
+    "Stalled": "float64 arithmetic can prove nothing nearer. The likely cause is unscaled "
+    "columns, a huge C or degree, or a tiny tol or nu; scale X, for example with StandardScaler",
 }
 
 
