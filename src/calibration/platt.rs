@@ -1,9 +1,7 @@
 //! Platt scaling: a sigmoid fitted to held-out decision values.
 
-use serde::{Deserialize, Serialize};
-
 /// P(positive | decision) = 1 / (1 + exp(−slope × decision − offset)), with slope ≥ 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Sigmoid {
     /// LIBSVM's −A.
     pub slope: f64,

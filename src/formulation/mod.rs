@@ -14,8 +14,6 @@
 mod program;
 mod reading;
 
-use serde::{Deserialize, Serialize};
-
 pub(crate) use program::{Problem, moments};
 pub(crate) use reading::Fitted;
 pub use reading::Proof;
@@ -23,7 +21,7 @@ pub use reading::Proof;
 use crate::error::{Result, ensure};
 
 /// Which machine to fit, with its parameters.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Formulation {
     /// Classification.
     CSvc {

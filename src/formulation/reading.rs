@@ -1,7 +1,5 @@
 //! From the program's solution to the machine and its proof.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Formulation, Problem};
 use crate::control::Control;
 use crate::error::{Result, ensure, invalid};
@@ -9,7 +7,7 @@ use crate::gram::{Precision, Source, Sums};
 use crate::smo::{self, Settings, Solution, Status};
 
 /// How near to its optimum a machine is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Proof {
     /// The largest violation of the optimality conditions, in units of the decision value.
     pub violation: f64,

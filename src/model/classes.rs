@@ -1,14 +1,12 @@
 //! How a classifier's machines relate to its classes.
 
-use serde::{Deserialize, Serialize};
-
 use super::Machine;
 use crate::calibration::couple;
 use crate::data::PANEL;
 use crate::simd::vectorized;
 
 /// How more than two classes are split into two-class problems.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Multiclass {
     /// A machine for each pair of classes; they vote.
     OneVsOne,
@@ -17,7 +15,7 @@ pub enum Multiclass {
 }
 
 /// The classes of a classifier, numbered from zero.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Classes {
     /// How they are split.
     pub multiclass: Multiclass,

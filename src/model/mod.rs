@@ -7,8 +7,6 @@ mod predict;
 
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
-
 pub(crate) use classes::winner;
 pub use classes::{Classes, Multiclass};
 use expansion::Expansion;
@@ -25,7 +23,7 @@ use crate::kernel::Kernel;
 pub(crate) const ABSENT: f64 = -1e30;
 
 /// One decision function: Σ coefficient × K(support vector, x) + intercept.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Machine {
     /// Ascending indices into the model's support vectors, with their coefficients.
     pub terms: Vec<(u32, f64)>,
@@ -38,7 +36,7 @@ pub struct Machine {
 }
 
 /// What a fit found.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Parts {
     /// What was solved.
     pub formulation: Formulation,
