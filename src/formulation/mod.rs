@@ -11,12 +11,17 @@
 //! | ν-SVR | y and y | the same | ±CνW/2 by layer |
 //! | one-class (Schölkopf et al. 2001) | 0 | \[0, w\] | Σβ = νW |
 
+mod margin;
+mod problem;
 mod program;
+mod proof;
 mod reading;
+mod solving;
+mod start;
 
-pub(crate) use program::{Problem, moments};
+pub(crate) use problem::{Problem, moments};
+pub use proof::Proof;
 pub(crate) use reading::Fitted;
-pub use reading::Proof;
 
 use crate::error::{Result, ensure};
 

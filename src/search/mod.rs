@@ -3,16 +3,20 @@
 //! All folds and values of C share that source. Within a fold, each fit starts from the one before
 //! it; no fit starts from another fold, which has seen its held-out rows.
 
+mod path;
+mod trial;
+
+use path::Runner;
+pub use trial::Trial;
+
 use crate::control::Control;
-use crate::data::PANEL;
 use crate::error::{Result, ensure};
-use crate::formulation::{Formulation, Proof};
-use crate::gram::{Budget, Source};
+use crate::formulation::Formulation;
+use crate::gram::Budget;
 use crate::kernel::Kernel;
-use crate::model::winner;
 use crate::parallel;
 use crate::smo::Settings;
-use crate::train::{Options, Samples, Task, TrainingSet, linear_start};
+use crate::train::{Options, Samples, Task, TrainingSet, check_weights};
 
 /// One split of the rows.
 #[derive(Clone, Copy)]
@@ -40,17 +44,6 @@ pub struct Search<'a> {
     pub with_scores: bool,
 }
 
-/// What one machine, trained on one fold, gives for the held-out rows.
-#[derive(Clone, Debug)]
-pub struct Trial {
-    /// Class numbers, or predicted values.
-    pub predictions: Vec<f64>,
-    /// If asked for: the decision values of two classes, or each row's score for every class.
-    pub scores: Vec<f64>,
-    /// How near to its optimum the machine was.
-    pub proof: Proof,
-}
-
 impl Search<'_> {
     /// The trials by γ, then by fold, then in the order of the paths.
     pub fn run(&self, options: &Options, control: &Control) -> Result<Vec<Trial>> {
@@ -73,16 +66,10 @@ impl Search<'_> {
                 let source = set.source(&self.task, kernel, budget.clone(), control)?;
                 let runner =
                     Runner { search: self, source: &source, samples: &samples, settings, control };
-                let jobs = self
-                    .folds
-                    .iter()
-                    .flat_map(|fold| self.paths.iter().map(move |path| (fold, path)));
-                parallel::map(jobs, |(fold, path)| {
-                    runner.follow(
-                        &set.reweighted(fold.weights, fold.class_weights)?,
-                        path,
-                        fold.held_out,
-                    )
+                let with_paths = |fold| self.paths.iter().map(move |path| (fold, path));
+                parallel::map(self.folds.iter().flat_map(with_paths), |(fold, path)| {
+                    let set = set.reweighted(fold.weights, fold.class_weights)?;
+                    runner.follow(&set, path, fold.held_out)
                 })
             })?;
             Ok(by_gamma.into_iter().flatten().flatten().collect())
@@ -107,111 +94,15 @@ impl Search<'_> {
         }
         let (rows, classes) =
             (self.task.samples.len(), self.task.labels().map_or(1, |l| l.class_weights.len()));
+        Task { weights: None, ..self.task }.check()?;
         for fold in self.folds {
-            Task { weights: Some(fold.weights), ..self.task }.check()?;
-            crate::train::check_weights("class_weight", fold.class_weights, classes)?;
+            check_weights("sample_weight", fold.weights, rows)?;
+            check_weights("class_weight", fold.class_weights, classes)?;
             ensure!(
                 fold.held_out.iter().all(|&row| (row as usize) < rows),
                 "cv names a row beyond the {rows} of X"
             );
         }
         Ok(())
-    }
-}
-
-struct Runner<'a> {
-    search: &'a Search<'a>,
-    source: &'a Source<'a>,
-    /// The sample of each row.
-    samples: &'a [u32],
-    settings: Settings<'a>,
-    control: &'a Control<'a>,
-}
-
-impl Runner<'_> {
-    /// The trials of one path on one fold.
-    fn follow(
-        &self,
-        set: &TrainingSet,
-        path: &[Formulation],
-        held_out: &[u32],
-    ) -> Result<Vec<Trial>> {
-        let Self { source, settings, control, .. } = *self;
-        let mut wanted: Vec<u32> = held_out.iter().map(|&row| self.samples[row as usize]).collect();
-        wanted.sort_unstable();
-        wanted.dedup();
-        let by_machine = parallel::map(set.splits(), |split| {
-            let mut last: Option<(Formulation, Vec<(u32, f64)>)> = None;
-            let step = |&formulation: &Formulation| {
-                let fitted = match set.problem(formulation, split) {
-                    Err(constant) => constant,
-                    Ok(mut problem) => {
-                        problem.start = linear_start(
-                            &self.search.task,
-                            (set, source),
-                            &problem,
-                            &settings,
-                            control,
-                        )?;
-                        if let Some((earlier, terms)) =
-                            last.as_ref().filter(|_| problem.start.is_empty())
-                        {
-                            let find = |sample| terms.binary_search_by_key(&sample, |term| term.0);
-                            problem.start_from(*earlier, |sample| {
-                                find(sample).map_or(0.0, |k| terms[k].1)
-                            });
-                        }
-                        problem.solve(source, &settings, control)?
-                    }
-                };
-                let decisions = fitted.decisions(source, fitted.precision, &wanted)?;
-                last = Some((formulation, fitted.terms));
-                Ok((decisions, fitted.proof))
-            };
-            path.iter().map(step).collect::<Result<Vec<_>>>()
-        })?;
-        control.report(|progress| progress.solved += path.len());
-        let place =
-            |&row: &u32| wanted.partition_point(|&sample| sample < self.samples[row as usize]);
-        let places: Vec<usize> = held_out.iter().map(place).collect();
-        let trial = |step: usize| {
-            let (decisions, proofs): (Vec<&[f64]>, Vec<Proof>) =
-                by_machine.iter().map(|path| (&path[step].0[..], path[step].1)).unzip();
-            self.read(set, &decisions, &places, proofs.into_iter().sum())
-        };
-        Ok((0..path.len()).map(trial).collect())
-    }
-
-    /// The trial whose machines gave these `decisions`, at the `places` of the held-out rows.
-    fn read(
-        &self,
-        set: &TrainingSet,
-        decisions: &[&[f64]],
-        places: &[usize],
-        proof: Proof,
-    ) -> Trial {
-        let firsts: Vec<f64> = places.iter().map(|&place| decisions[0][place]).collect();
-        let Some(classes) = &set.classes else {
-            return Trial { predictions: firsts, scores: Vec::new(), proof };
-        };
-        let by_class = self.search.with_scores && classes.len() > 2;
-        let mut trial = Trial { predictions: Vec::new(), scores: Vec::new(), proof };
-        for places in places.chunks(PANEL) {
-            let lanes = |values: &&[f64]| {
-                std::array::from_fn(|k| places.get(k).map_or(0.0, |&at| values[at]))
-            };
-            let panel: Vec<[f64; PANEL]> = decisions.iter().map(lanes).collect();
-            let votes = classes.scores(&panel, false, |_, _| 0.0);
-            trial.predictions.extend((0..places.len()).map(|lane| winner(&votes, lane) as f64));
-            if by_class {
-                let scores = classes.scores(&panel, true, |_, _| 0.0);
-                (0..places.len())
-                    .for_each(|lane| trial.scores.extend(scores.iter().map(|s| s[lane])));
-            }
-        }
-        if self.search.with_scores && !by_class {
-            trial.scores = firsts;
-        }
-        trial
     }
 }
