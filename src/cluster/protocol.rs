@@ -12,27 +12,47 @@ use crate::smo::{Opening, Request, State};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Command {
-    /// Checks the worker's data. Answers the mean and variance of these rows under their weights.
-    Survey(Vec<u32>, Vec<f64>),
-    /// Answers the rows' rounding factors, a value's cost, and whether `f32` suits them.
-    Prepare(Kernel, Vec<u32>),
-    /// Answers these rows.
-    Fetch(Vec<u32>),
+    /// Checks the worker's data. Answers the mean and variance of the rows under the weights.
+    Survey { rows: Vec<u32>, weights: Vec<f64> },
+    /// Sets the kernel. Answers a [`Preparation`].
+    Prepare { kernel: Kernel, rows: Vec<u32> },
+    /// Answers the rows' features.
+    Fetch { rows: Vec<u32> },
     /// Keeps the features of these samples, for use in terms.
-    Learn(Vec<u32>, Matrix<'static>),
-    /// Answers the terms' sum at these rows.
-    Sum(Precision, Vec<(u32, f64)>, Vec<u32>),
+    Learn { samples: Vec<u32>, features: Matrix<'static> },
+    /// Answers the terms' sum at the rows.
+    Sum { precision: Precision, terms: Vec<(u32, f64)>, rows: Vec<u32> },
     /// Starts a problem.
     Open(Opening, State),
-    /// New values by id, and new coefficients by sample.
-    Apply(Precision, Vec<(u32, f64)>, Vec<(u32, f64)>),
-    Shrink([f64; 2], f64),
+    /// Works on the problem that is open.
+    Shard(ShardCall),
+}
+
+/// The methods of a [`Shard`](crate::smo::Shard).
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum ShardCall {
+    /// Takes new values by id, and new coefficients by sample.
+    Apply { precision: Precision, values: Vec<(u32, f64)>, coefficients: Vec<(u32, f64)> },
+    /// Answers nothing.
+    Shrink { thresholds: [f64; 2], distance: f64 },
     /// Answers the census and the members.
     Offer(Request),
-    /// These two answer the census and the levels.
-    Widen(Precision),
-    Audit(Precision, f64, f64),
-    Totals([f64; 2]),
+    /// Answers the census and the levels.
+    Widen { precision: Precision },
+    /// Answers the census and the levels.
+    Audit { precision: Precision, expected_error: f64, tolerance: f64 },
+    /// Answers the totals.
+    Totals { thresholds: [f64; 2] },
+}
+
+/// What a worker finds out about the kernel on its rows.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Preparation {
+    /// Each row's rounding factor.
+    pub(super) rounding: Vec<f64>,
+    /// About how many operations a value takes.
+    pub(super) cost: usize,
+    pub(super) suits_single: bool,
 }
 
 pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::protocol::{Command, decode, encode};
+use super::protocol::{Command, Preparation, ShardCall, decode, encode};
 use crate::control::Control;
 use crate::data::{Matrix, mean_and_variance};
 use crate::error::{Result, ensure, invalid};
@@ -47,6 +47,7 @@ impl Worker {
         })
     }
 
+    /// The answer, which is empty if the command has none; `None` if it needs a lost kernel.
     fn obey(
         &mut self,
         own: &Matrix,
@@ -54,80 +55,78 @@ impl Worker {
         control: &Control,
     ) -> Result<Option<Vec<u8>>> {
         Ok(Some(match (command, &mut self.prepared) {
-            (Command::Survey(rows, weights), _) => {
+            (Command::Survey { rows, weights }, _) => {
                 own.check_finite()?;
-                encode(&if rows.is_empty() {
-                    (0.0, 0.0)
-                } else {
-                    mean_and_variance(own, &rows, &weights)
-                })
+                let moments = (!rows.is_empty()).then(|| mean_and_variance(own, &rows, &weights));
+                encode(&moments.unwrap_or_default())
             }
-            (Command::Prepare(kernel, rows), prepared) => {
-                kernel.check_domain(own)?;
-                let (evaluator, factors) = Evaluator::new(kernel, own, &rows, false);
-                let answer = encode(&(&factors, evaluator.cost(), evaluator.suits_single));
-                let mut rounding = vec![0.0; own.rows()];
-                rows.iter().zip(factors).for_each(|(&row, factor)| rounding[row as usize] = factor);
-                *prepared = Some(Prepared {
-                    evaluator,
-                    rounding,
-                    learnt: own.select(&[]),
-                    rows: HashMap::default(),
-                });
-                answer
+            (Command::Prepare { kernel, rows }, slot) => {
+                let (prepared, preparation) = Prepared::new(kernel, own, &rows)?;
+                *slot = Some(prepared);
+                encode(&preparation)
             }
-            (Command::Fetch(rows), _) => encode(&own.select(&rows)),
+            (Command::Fetch { rows }, _) => encode(&own.select(&rows)),
             (_, None) => return Ok(None),
-            (Command::Learn(samples, features), Some(prepared)) => {
+            (Command::Learn { samples, features }, Some(prepared)) => {
                 prepared.rows.extend(samples.into_iter().zip(prepared.learnt.rows() as u32..));
                 prepared.learnt.append(&features);
                 Vec::new()
             }
-            (command, Some(prepared)) => {
-                solve(&mut self.problem, &View { prepared, own, control }, command)?
+            (Command::Sum { precision, terms, rows }, Some(prepared)) => {
+                let mut sums = vec![0.0; rows.len()];
+                View { prepared, own, control }.accumulate(precision, &terms, &rows, &mut sums)?;
+                encode(&sums)
+            }
+            (Command::Open(opening, state), Some(prepared)) => {
+                let scores = Scores::new(&View { prepared, own, control }, opening, &state)?;
+                self.problem = Some((scores, state));
+                Vec::new()
+            }
+            (Command::Shard(call), Some(prepared)) => {
+                let (scores, state) = self.problem.as_mut().ok_or_else(|| {
+                    invalid!("a worker was asked about a problem that it has not been given")
+                })?;
+                serve(call, scores, state, &View { prepared, own, control })?
             }
         }))
     }
 }
 
-fn solve(problem: &mut Option<(Scores, State)>, sums: &View, command: Command) -> Result<Vec<u8>> {
-    Ok(match (command, problem) {
-        (Command::Sum(precision, terms, rows), _) => {
-            let mut found = vec![0.0; rows.len()];
-            sums.accumulate(precision, &terms, &rows, &mut found)?;
-            encode(&found)
-        }
-        (Command::Open(opening, state), problem) => {
-            *problem = Some((Scores::new(sums, opening, &state)?, state));
+impl Prepared {
+    fn new(kernel: Kernel, own: &Matrix, rows: &[u32]) -> Result<(Self, Preparation)> {
+        kernel.check_domain(own)?;
+        let (evaluator, factors) = Evaluator::new(kernel, own, rows, false);
+        let mut rounding = vec![0.0; own.rows()];
+        rows.iter().zip(&factors).for_each(|(&row, &factor)| rounding[row as usize] = factor);
+        let (cost, suits_single) = (evaluator.cost(), evaluator.suits_single);
+        let (learnt, rows) = (own.select(&[]), HashMap::default());
+        let prepared = Self { evaluator, rounding, learnt, rows };
+        Ok((prepared, Preparation { rounding: factors, cost, suits_single }))
+    }
+}
+
+fn serve(call: ShardCall, scores: &mut Scores, state: &mut State, sums: &View) -> Result<Vec<u8>> {
+    Ok(match call {
+        ShardCall::Apply { precision, values, coefficients } => {
+            let changes = state.coefficients.set(&coefficients);
+            scores.apply(sums, values.into_iter(), &changes, precision)?;
             Vec::new()
         }
-        (Command::Apply(precision, values, coefficients), Some((scores, state))) => {
-            scores.apply(
-                sums,
-                values.into_iter(),
-                &state.coefficients.set(&coefficients),
-                precision,
-            )?;
-            Vec::new()
-        }
-        (Command::Shrink(thresholds, distance), Some((scores, state))) => {
+        ShardCall::Shrink { thresholds, distance } => {
             scores.shrink(thresholds, distance, state);
             Vec::new()
         }
-        (Command::Offer(request), Some((scores, _))) => {
-            encode(&(scores.census(), scores.offer(&request).1))
-        }
-        (Command::Widen(precision), Some((scores, state))) => {
+        ShardCall::Offer(request) => encode(&(scores.census(), scores.offer(&request).1)),
+        ShardCall::Widen { precision } => {
             state.precision = precision;
             let levels = scores.widen(sums, state)?;
             encode(&(scores.census(), levels))
         }
-        (Command::Audit(precision, expected, tolerance), Some((scores, state))) => {
+        ShardCall::Audit { precision, expected_error, tolerance } => {
             state.precision = precision;
-            encode(&(scores.census(), scores.audit(sums, expected, tolerance, state)?))
+            encode(&(scores.census(), scores.audit(sums, expected_error, tolerance, state)?))
         }
-        (Command::Totals(thresholds), Some((scores, _))) => encode(&scores.totals(thresholds)),
-        _ => return Err(invalid!("a worker was asked about a problem that it has not been given")),
+        ShardCall::Totals { thresholds } => encode(&scores.totals(thresholds)),
     })
 }
 
