@@ -12,9 +12,16 @@ use crate::simd::vectorized;
 const LONGEST_REST: u8 = 4;
 /// The epochs over which the rate of progress is measured.
 const WINDOW: usize = 6;
+/// The passes over the data that Newton's method must cost for descent to be worth a try.
+const LEAST_BUDGET: f64 = 60.0;
+/// Descent converges linearly, so a tighter aim than this is left to Newton's method.
+const TIGHTEST_AIM: f64 = 1e-10;
 
-/// How far descent got: `Ok` with the proof if it finished, else the epochs that it took.
-pub(super) type Outcome = std::result::Result<Proof, u64>;
+/// How far descent got.
+pub(super) enum Outcome {
+    Finished(Proof),
+    Unfinished { epochs: u64 },
+}
 
 /// Descends while that promises to be quicker than Newton's method, which alone can use the
 /// coefficients of a warm `start`.
@@ -27,10 +34,10 @@ pub(super) fn descend<L: Loss>(
     let point = Point { coefficients: zeros(design.width()), duals: zeros(design.len()) };
     let budget = newton_passes(design, loss);
     let warm_and_direct = start.is_some() && point.coefficients.len() <= DIRECT_LIMIT;
-    if objective.penalty == Penalty::L1 || budget < 60.0 || stopping.aim < 1e-10 || warm_and_direct
-    {
+    let newton_is_quicker = budget < LEAST_BUDGET || stopping.aim < TIGHTEST_AIM || warm_and_direct;
+    if objective.penalty == Penalty::L1 || newton_is_quicker {
         let coefficients = start.map_or(point.coefficients, <[f64]>::to_vec);
-        return Ok((Point { coefficients, ..point }, Err(0)));
+        return Ok((Point { coefficients, ..point }, Outcome::Unfinished { epochs: 0 }));
     }
     let mut descent = Descent::new(objective, point);
     let (mut gaps, mut passes, mut aim) = (Vec::new(), 0.0, stopping.aim);
@@ -41,10 +48,9 @@ pub(super) fn descend<L: Loss>(
         passes += pass;
         let epochs = gaps.len() as u64;
         if gap <= aim || objective.limit(epochs).is_some() {
-            let z = design.project(&[&descent.point.coefficients], objective.control)?;
-            let proof = objective.certify(&descent.point, &z[0], epochs)?;
+            let proof = objective.certify(&descent.point, epochs)?;
             if proof.violation <= stopping.aim || objective.limit(epochs).is_some() {
-                return Ok((descent.point, Ok(proof)));
+                return Ok((descent.point, Outcome::Finished(proof)));
             }
             aim = gap * (stopping.aim / proof.violation).clamp(0.1, 0.7);
             descent.wakes.fill(0);
@@ -56,7 +62,7 @@ pub(super) fn descend<L: Loss>(
             }
         }
     }
-    Ok((descent.point, Err(gaps.len() as u64)))
+    Ok((descent.point, Outcome::Unfinished { epochs: gaps.len() as u64 }))
 }
 
 struct Descent<'a, L> {
@@ -107,13 +113,15 @@ impl<'a, L: Loss> Descent<'a, L> {
             let sample = sample as usize;
             let beta = &mut duals[sample * outputs..][..outputs];
             for output in 0..outputs {
-                (z[output], before[output]) = (design.dot(sample, &coefficients[output * width..]), beta[output]);
+                z[output] = design.dot(sample, &coefficients[output * width..]);
+                before[output] = beta[output];
             }
             gap += loss.value(sample, &z) - loss.dual(sample, beta) + inner(beta, &z);
             loss.respond(sample, &z, self.squares[sample].max(1e-100), beta);
             let mut moved = false;
             for output in (0..outputs).filter(|&output| beta[output] != before[output]) {
-                let (change, weights) = (beta[output] - before[output], &mut coefficients[output * width..]);
+                let change = beta[output] - before[output];
+                let weights = &mut coefficients[output * width..];
                 design.add_to(sample, change, weights);
                 weights[width - 1] += (self.intercept_rate - 1.0) * design.constant * change;
                 moved = true;
@@ -132,9 +140,7 @@ impl<'a, L: Loss> Descent<'a, L> {
             weights[width - 1] += self.intercept_rate * (design.constant * total - restoring);
         }
         let share = order.len() as f64 / design.len() as f64;
-        Ok((
-            gap / (dual.abs() + gap).max(f64::MIN_POSITIVE),
-            2.0 * share + 2.0 / design.row_len() as f64,
-        ))
+        let passes = 2.0 * share + 2.0 / design.row_len() as f64;
+        Ok((gap / (dual.abs() + gap).max(f64::MIN_POSITIVE), passes))
     }
 }

@@ -3,6 +3,7 @@
 //! Its duals are β = cost × (e_y − p), with p on the probability simplex.
 
 use super::loss::{Loss, Term};
+use crate::simd::add_scaled;
 
 pub(crate) struct CrammerSinger {
     /// Each sample's class and cost.
@@ -86,7 +87,7 @@ impl Loss for CrammerSinger {
         let classes = self.classes;
         let mut totals = vec![0.0; classes * classes];
         for (&(own, _), beta) in self.samples.iter().zip(duals.chunks(classes)) {
-            crate::simd::add_scaled(&mut totals[own * classes..][..classes], 1.0, beta);
+            add_scaled(&mut totals[own * classes..][..classes], 1.0, beta);
         }
         for (k, row) in totals.chunks_mut(classes).enumerate() {
             row[k] = 0.0;

@@ -1,4 +1,6 @@
-//! The samples as the linear solvers see them: read in place, with a last feature for the intercept.
+//! The samples as the linear solvers see them: in place, with a last feature for the intercept.
+
+use std::ops::Range;
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
@@ -7,7 +9,7 @@ use crate::control::Control;
 use crate::data::{Frame, Matrix};
 use crate::error::Result;
 use crate::parallel;
-use crate::simd::{add_scaled, vectorized};
+use crate::simd::{add_scaled, dot, vectorized};
 
 /// How a linear machine finds its intercept.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,7 +23,7 @@ pub enum Intercept {
 }
 
 pub(crate) struct Design<'a> {
-    pub(super) matrix: &'a Matrix<'a>,
+    matrix: &'a Matrix<'a>,
     rows: &'a [u32],
     /// A free intercept makes up for any shift, so dense samples are measured from their middle.
     origin: Option<Vec<f64>>,
@@ -60,8 +62,7 @@ impl<'a> Design<'a> {
 
     /// The intercept that one output's coefficients amount to on the caller's samples.
     pub(crate) fn intercept(&self, coefficients: &[f64]) -> f64 {
-        let shift =
-            self.origin.as_ref().map_or(0.0, |origin| crate::simd::dot(origin, coefficients));
+        let shift = self.origin.as_ref().map_or(0.0, |origin| dot(origin, coefficients));
         self.constant * coefficients[self.width() - 1] - shift
     }
 
@@ -115,7 +116,8 @@ impl<'a> Design<'a> {
     /// Some samples, each times a factor, one after another as dense vectors.
     pub(super) fn gather(&self, samples: impl ExactSizeIterator<Item = (usize, f64)>) -> Vec<f64> {
         let mut values = vec![0.0; samples.len() * self.width()];
-        vectorized!(_ => for ((sample, factor), out) in samples.zip(values.chunks_exact_mut(self.width())) {
+        let outs = values.chunks_exact_mut(self.width());
+        vectorized!(_ => for ((sample, factor), out) in samples.zip(outs) {
             self.add_to(sample, factor, out);
         });
         values
@@ -154,8 +156,13 @@ impl<'a> Design<'a> {
         Ok(total.unwrap_or_default())
     }
 
+    /// One machine's outputs, by sample.
+    pub(crate) fn outputs(&self, coefficients: &[f64], control: &Control) -> Result<Vec<f64>> {
+        Ok(self.project(&[coefficients], control)?.remove(0))
+    }
+
     /// For each machine's coefficients, its outputs by sample: all in one pass over the samples.
-    pub(crate) fn project(
+    pub(super) fn project(
         &self,
         machines: &[impl AsRef<[f64]> + Sync],
         control: &Control,
@@ -163,57 +170,57 @@ impl<'a> Design<'a> {
         let outputs = machines[0].as_ref().len() / self.width();
         let mut results = vec![vec![0.0; self.len() * outputs]; machines.len()];
         let len = self.part_len(outputs * machines.len()).max(32);
+        // Each part is a run of samples, with every machine's place for their outputs.
         let mut parts: Vec<_> =
             (0..self.len()).step_by(len).map(|first| (first, Vec::new())).collect();
         for result in &mut results {
-            parts
-                .iter_mut()
-                .zip(result.chunks_mut(len * outputs))
-                .for_each(|(part, out)| part.1.push(out));
-        }
-        let count = outputs * machines.len();
-        let by_product = count >= 3 && self.matrix.sparsity().is_none();
-        let all: Vec<f64> =
-            machines.iter().filter(|_| by_product).flat_map(AsRef::as_ref).copied().collect();
-        parallel::map(parts, |(first, outs)| {
-            let rows = outs[0].len() / outputs;
-            if by_product {
-                let samples = self.gather((first..first + rows).map(|sample| (sample, 1.0)));
-                let samples = MatRef::from_column_major_slice(&samples, self.width(), rows);
-                let (coefficients, mut products) = (
-                    MatRef::from_row_major_slice(&all, count, self.width()),
-                    Mat::zeros(rows, count),
-                );
-                matmul(
-                    &mut products,
-                    Accum::Replace,
-                    samples.transpose(),
-                    coefficients.transpose(),
-                    1.0,
-                    Par::Seq,
-                );
-                for (machine, out) in outs.into_iter().enumerate() {
-                    for output in 0..outputs {
-                        let found = products.col_as_slice(machine * outputs + output);
-                        out[output..]
-                            .iter_mut()
-                            .step_by(outputs)
-                            .zip(found)
-                            .for_each(|(out, found)| *out = *found);
-                    }
-                }
-                return control.check();
+            for ((_, outs), out) in parts.iter_mut().zip(result.chunks_mut(len * outputs)) {
+                outs.push(out);
             }
-            for (machine, out) in machines.iter().zip(outs) {
-                for (output, coefficients) in machine.as_ref().chunks(self.width()).enumerate() {
-                    vectorized!(_ => for (sample, out) in (first..).zip(out[output..].iter_mut().step_by(outputs)) {
-                        *out = self.dot(sample, coefficients);
-                    });
+        }
+        let by_product = outputs * machines.len() >= 3 && self.matrix.sparsity().is_none();
+        let stacked: Option<Vec<f64>> =
+            by_product.then(|| machines.iter().flat_map(AsRef::as_ref).copied().collect());
+        parallel::map(parts, |(first, outs)| {
+            if let Some(stacked) = &stacked {
+                self.project_by_product(stacked, first..self.len().min(first + len), outs);
+            } else {
+                for (machine, out) in machines.iter().zip(outs) {
+                    self.project_by_dots(machine.as_ref(), first, out);
                 }
             }
             control.check()
         })?;
         Ok(results)
+    }
+
+    /// One machine's outputs, for the samples from `first` on.
+    fn project_by_dots(&self, coefficients: &[f64], first: usize, out: &mut [f64]) {
+        let outputs = coefficients.len() / self.width();
+        for (output, coefficients) in coefficients.chunks(self.width()).enumerate() {
+            let out = out[output..].iter_mut().step_by(outputs);
+            vectorized!(_ => for (sample, out) in (first..).zip(out) {
+                *out = self.dot(sample, coefficients);
+            });
+        }
+    }
+
+    /// The outputs of all machines, whose coefficients are `stacked`, by one matrix product.
+    fn project_by_product(&self, stacked: &[f64], samples: Range<usize>, outs: Vec<&mut [f64]>) {
+        let (rows, count) = (samples.len(), stacked.len() / self.width());
+        let outputs = count / outs.len();
+        let samples = self.gather(samples.map(|sample| (sample, 1.0)));
+        let samples = MatRef::from_row_major_slice(&samples, rows, self.width());
+        let coefficients = MatRef::from_column_major_slice(stacked, self.width(), count);
+        let mut products = Mat::zeros(rows, count);
+        matmul(&mut products, Accum::Replace, samples, coefficients, 1.0, Par::Seq);
+        for (machine, out) in outs.into_iter().enumerate() {
+            for output in 0..outputs {
+                let found = products.col_as_slice(machine * outputs + output);
+                let out = out[output..].iter_mut().step_by(outputs);
+                out.zip(found).for_each(|(out, found)| *out = *found);
+            }
+        }
     }
 
     /// The mean number of stored values in a sample.

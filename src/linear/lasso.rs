@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use super::Design;
 use super::hessian::Hessian;
-use super::system::{DIRECT_LIMIT, Model};
+use super::system::{DIRECT_LIMIT, Quadratic};
 use crate::error::Result;
 use crate::smo::{Variable, minimise_in_box};
 
@@ -31,7 +31,7 @@ impl Columns {
     }
 }
 
-impl Model<'_> {
+impl Quadratic<'_> {
     /// The step from the weights `start` that minimises the model plus the L1 penalty. The loss's
     /// gradient is minus `pull`.
     pub(super) fn solve_lasso(
@@ -66,12 +66,13 @@ impl Model<'_> {
         Ok(weights.iter().zip(start).map(|(weight, start)| weight - start).collect())
     }
 
+    /// The slope of the penalty on a weight.
     fn threshold(&self, k: usize) -> f64 {
         f64::from(!self.design.is_free(k))
     }
 
-    /// Each weight stays on one side of zero, where the penalty is linear, so it changes sign in two
-    /// Newton steps. The variables are scaled to a unit diagonal.
+    /// Each weight stays on one side of zero, where the penalty is linear, so it changes sign in
+    /// two Newton steps. The variables are scaled to a unit diagonal.
     /// `lower(i, j)`, for j ≤ i, is the Hessian between two candidates.
     fn by_active_set(
         &self,
@@ -161,7 +162,10 @@ impl Model<'_> {
                 let weight = (free - free.clamp(-threshold, threshold)) / diagonal;
                 let change = weight - std::mem::replace(&mut weights[k], weight);
                 gain += diagonal * change * change;
-                for &(i, x) in if change == 0.0 { &[][..] } else { &columns[k] } {
+                if change == 0.0 {
+                    continue;
+                }
+                for &(i, x) in &columns[k] {
                     let (weight, weighted) = &mut samples[i as usize];
                     *weighted += *weight * change * x;
                 }

@@ -10,23 +10,31 @@ mod crammer_singer;
 mod design;
 mod hessian;
 mod lasso;
+mod line;
 mod loss;
 mod newton;
 mod objective;
+mod smoothing;
 mod system;
+mod tube;
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow::{Break, Continue};
 
 pub(crate) use crammer_singer::CrammerSinger;
 pub(crate) use design::Design;
 pub use design::Intercept;
-pub(crate) use loss::{Loss, Tube};
+pub(crate) use loss::Loss;
 pub use objective::Penalty;
 pub(crate) use objective::{Point, Stopping};
+pub(crate) use tube::{Growth, Tube};
 
 use crate::control::Control;
 use crate::error::Result;
 use crate::formulation::Proof;
 use crate::parallel;
-use newton::Newton;
+use coordinate::Outcome;
+use newton::{Newton, Stage};
 use objective::Objective;
 
 /// The memory, in numbers, of the machines that take their Newton steps together.
@@ -45,33 +53,52 @@ pub(crate) fn solve<L: Loss>(
     let size = 12 * design.len() + 2 * design.width().min(system::DIRECT_LIMIT).pow(2);
     let group = (GROUP_VALUES / size).max(4);
     let columns = lasso::Columns::default();
+    let begin = |index: usize| {
+        let objective = Objective { design, loss: loss(index), penalty, stopping, control };
+        let len = design.width() * objective.loss.outputs();
+        let start = (start.len() == count * len).then(|| &start[index * len..][..len]);
+        Ok(match coordinate::descend(&objective, start)? {
+            (point, Outcome::Finished(proof)) => Break((point, proof)),
+            (point, Outcome::Unfinished { epochs }) => {
+                Continue(Newton::new(objective, point, epochs, &columns)?)
+            }
+        })
+    };
     let mut solved = Vec::new();
     for first in (0..count).step_by(group) {
-        let mut machines = parallel::map(first..count.min(first + group), |index| {
-            let objective = Objective { design, loss: loss(index), penalty, stopping, control };
-            let len = design.width() * objective.loss.outputs();
-            let (point, proof) = coordinate::descend(
-                &objective,
-                start.get(index * len..(index + 1) * len).filter(|_| start.len() == count * len),
-            )?;
-            Ok(Newton::new(objective, point, proof, &columns))
-        })?;
-        loop {
-            let mut going: Vec<_> = machines.iter_mut().filter(|m| !m.is_finished()).collect();
-            if going.is_empty() {
-                break;
-            }
-            let directions = parallel::map(&mut going, |machine| machine.direction())?;
-            let moves = design.project(&directions, control)?;
-            let steps = going.into_iter().zip(directions).zip(moves);
-            parallel::map(steps, |((machine, direction), moves)| {
-                machine.advance(&direction, &moves)
-            })?;
-        }
-        solved.extend(machines.into_iter().map(Newton::finish));
+        let stages = parallel::map(first..count.min(first + group), begin)?;
+        solved.extend(finish_together(design, stages, control)?);
+        // A lone machine may be only the start of a kernel problem, which has its own count.
         if count > 1 {
             control.report(|progress| progress.solved = solved.len());
         }
     }
     Ok(solved)
+}
+
+/// Takes Newton steps until all the machines are solved, and keeps their order.
+fn finish_together<L: Loss>(
+    design: &Design,
+    stages: Vec<Stage<L>>,
+    control: &Control,
+) -> Result<Vec<(Point, Proof)>> {
+    let (mut stages, mut solved) = (Vec::from_iter((0..).zip(stages)), BTreeMap::<usize, _>::new());
+    loop {
+        let mut going = Vec::new();
+        for (index, stage) in stages {
+            match stage {
+                Continue(newton) => going.push((index, newton)),
+                Break(solution) => drop(solved.insert(index, solution)),
+            }
+        }
+        if going.is_empty() {
+            return Ok(solved.into_values().collect());
+        }
+        let directions = parallel::map(&mut going, |(_, newton)| newton.direction())?;
+        let moves = design.project(&directions, control)?;
+        let steps = going.into_iter().zip(directions.iter().zip(moves));
+        stages = parallel::map(steps, |((index, newton), (direction, moves))| {
+            Ok((index, newton.advance(direction, &moves)?))
+        })?;
+    }
 }

@@ -69,32 +69,50 @@ impl<L: Loss> Objective<'_, L> {
         self.design.combine(self.loss.outputs(), factor, self.control)
     }
 
-    /// The largest size of a penalised entry, or 1: under an L1 penalty, duals over this are feasible.
-    pub(super) fn largest_pull(&self, pull: &[f64]) -> f64 {
+    /// The largest size of a penalised entry, or 1: under L1, duals divided by it are feasible.
+    fn largest_pull(&self, pull: &[f64]) -> f64 {
         self.penalised(pull).flatten().fold(1.0, |largest, pull| pull.abs().max(largest))
     }
 
     /// The total loss at the outputs `z`, and its excess over what the `duals` account for.
     pub(super) fn losses(&self, z: &[f64], duals: &[f64]) -> [f64; 2] {
         let len = PART * self.loss.outputs();
-        parallel::sum(
-            (0..).step_by(PART).zip(z.chunks(len).zip(duals.chunks(len))),
-            |(first, (z, duals))| {
-                vectorized!(_ => {
-                    let (outputs, mut total, mut excess) = (self.loss.outputs(), 0.0, 0.0);
-                    for (sample, (z, beta)) in (first..).zip(z.chunks_exact(outputs).zip(duals.chunks_exact(outputs))) {
-                        let value = self.loss.value(sample, z);
-                        total += value;
-                        excess += value - self.loss.dual(sample, beta) + inner(beta, z);
-                    }
-                    [total, excess]
-                })
-            },
-        )
+        let parts = (0..).step_by(PART).zip(z.chunks(len).zip(duals.chunks(len)));
+        parallel::sum(parts, |(first, (z, duals))| {
+            vectorized!(_ => {
+                let (outputs, mut total, mut excess) = (self.loss.outputs(), 0.0, 0.0);
+                let samples = z.chunks_exact(outputs).zip(duals.chunks_exact(outputs));
+                for (sample, (z, beta)) in (first..).zip(samples) {
+                    let value = self.loss.value(sample, z);
+                    total += value;
+                    excess += value - self.loss.dual(sample, beta) + inner(beta, z);
+                }
+                [total, excess]
+            })
+        })
     }
 
-    /// The proof for a point whose outputs are `z`. Its duals are first made feasible.
-    pub(super) fn certify(&self, point: &Point, z: &[f64], iterations: u64) -> Result<Proof> {
+    /// The part of the duality gap that comes from the coefficients not matching the duals' `pull`.
+    pub(super) fn imbalance(&self, coefficients: &[f64], pull: &[f64]) -> f64 {
+        let pairs = self.penalised(coefficients).flatten().zip(self.penalised(pull).flatten());
+        let free = pull.chunks(self.design.width()).filter(|_| self.design.intercept_is_free);
+        let intercepts =
+            self.loss.scale() * free.map(|pull| pull[pull.len() - 1].abs()).sum::<f64>();
+        match self.penalty {
+            Penalty::L2 => {
+                intercepts + pairs.map(|(w, pull)| (w - pull).powi(2) / 2.0).sum::<f64>()
+            }
+            Penalty::L1 => {
+                let top = self.largest_pull(pull);
+                let slack: f64 = pairs.map(|(w, pull)| w.abs() - w * pull / top).sum();
+                intercepts + (top - 1.0).powi(2) + slack
+            }
+        }
+    }
+
+    /// The proof for a point, from fresh outputs. Its duals are first made feasible.
+    pub(super) fn certify(&self, point: &Point, iterations: u64) -> Result<Proof> {
+        let z = self.design.outputs(&point.coefficients, self.control)?;
         let mut duals = point.duals.clone();
         if self.design.intercept_is_free {
             self.loss.balance(&mut duals);

@@ -29,7 +29,7 @@ pub(super) fn newton_passes(design: &Design, loss: &impl Loss) -> f64 {
 }
 
 /// A quadratic model of the smoothed loss.
-pub(super) struct Model<'a> {
+pub(super) struct Quadratic<'a> {
     pub(super) design: &'a Design<'a>,
     pub(super) terms: &'a [Term],
     /// The factor on the terms.
@@ -39,8 +39,9 @@ pub(super) struct Model<'a> {
     pub(super) control: &'a Control<'a>,
 }
 
-impl Model<'_> {
-    /// Rounding can leave a singular system indefinite; its diagonal is then raised until it is not.
+impl Quadratic<'_> {
+    /// Rounding can leave a singular system indefinite; its diagonal is then raised until it is
+    /// not. If that fails too, the step is along `descent`.
     pub(super) fn solve_directly(&self, hessian: &Hessian, descent: &[f64]) -> Result<Vec<f64>> {
         let (size, mut step) = (descent.len(), descent.to_vec());
         let scratch = factor::cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default());
@@ -112,7 +113,8 @@ impl Model<'_> {
         let len = (self.terms.len() / 4 + 1).max(8 * vector.len() / design.row_len());
         let parts = parallel::map(self.terms.chunks(len), |terms| {
             let mut sums = vec![0.0; vector.len()];
-            vectorized!(try for (count, &Term { outputs: (plus, minus), sample, weight }) in terms.iter().enumerate() {
+            vectorized!(try for (count, term) in terms.iter().enumerate() {
+                let Term { outputs: (plus, minus), sample, weight } = *term;
                 self.control.check_now_and_then(count)?;
                 let sample = sample as usize;
                 let mut factor = design.dot(sample, &vector[at(plus)..]);

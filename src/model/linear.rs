@@ -2,7 +2,7 @@
 
 use crate::control::Control;
 use crate::data::Matrix;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, invalid};
 use crate::formulation::Proof;
 use crate::linear::{Design, Intercept};
 use crate::parallel;
@@ -36,11 +36,11 @@ impl LinearModel {
         let design = Design::new(queries, &rows, Intercept::Penalised(1.0));
         let operations = 8 * rows.len() * outputs * (queries.row_len() + 8);
         parallel::run(control, operations as f64, || {
-            let decisions = design.project(&[coefficients], control)?.remove(0);
+            let decisions = design.outputs(&coefficients, control)?;
             // NaN and infinity carry through to the results, so clean input is read only once.
             if !decisions.iter().fold(true, |finite, value| finite & value.is_finite()) {
                 queries.check_finite()?;
-                ensure!(false, "the decision values overflow float64; scale X");
+                return Err(invalid!("the decision values overflow float64; scale X"));
             }
             Ok(decisions)
         })

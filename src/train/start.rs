@@ -10,7 +10,7 @@ use crate::control::Control;
 use crate::error::Result;
 use crate::formulation::{Formulation, Problem, moments};
 use crate::gram::Source;
-use crate::linear::{self, Design, Intercept, Penalty, Stopping, Tube};
+use crate::linear::{self, Design, Growth, Intercept, Penalty, Stopping, Tube};
 use crate::model::{Classes, Model};
 use crate::smo::Settings;
 
@@ -69,9 +69,9 @@ pub(crate) fn linear_start(
     let loss = |_| match problem.formulation {
         Formulation::Svr { epsilon, .. } => {
             let centre = moments(samples()).0;
-            Tube::regression(samples().map(|(y, cost)| (y - centre, cost)), epsilon, false)
+            Tube::regression(samples().map(|(y, cost)| (y - centre, cost)), epsilon, Growth::Linear)
         }
-        _ => Tube::hinge(samples(), false),
+        _ => Tube::hinge(samples(), Growth::Linear),
     };
     let rows: Vec<u32> = problem.samples.iter().map(|&sample| set.rows[sample as usize]).collect();
     let design = Design::new(matrix, &rows, Intercept::Free);

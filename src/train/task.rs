@@ -9,8 +9,10 @@ use crate::kernel::{Family, Gamma};
 use crate::model::{Model, Multiclass};
 use crate::smo::Settings;
 
-/// The most two-class problems that one-vs-one takes on, and one-vs-rest.
-const MOST_MACHINES: [usize; 2] = [1_000_000, 20_000];
+/// The most two-class problems that one-vs-one takes on.
+const MOST_PAIRS: usize = 1_000_000;
+/// The same for one-vs-rest, where each has all the samples.
+const MOST_CLASSES: usize = 20_000;
 
 pub(super) const ONE_CLASS: &str =
     "a classifier needs at least 2 classes with positive weight in y; got 1 class";
@@ -90,8 +92,7 @@ impl Default for Options {
 
 impl Options {
     pub(crate) fn check(&self) -> Result<()> {
-        ensure!(self.tol > 0.0 && self.tol.is_finite(), "tol must be positive, got {}", self.tol);
-        Ok(())
+        check_tol(self.tol)
     }
 
     pub(crate) fn settings(&self) -> Settings<'static> {
@@ -134,9 +135,9 @@ impl Task<'_> {
     pub(crate) fn check(&self) -> Result<()> {
         self.formulation.check()?;
         let rows = self.samples.len();
-        ensure!(rows > 0, "X has 0 samples, but a fit needs at least 1");
-        if let Some(weights) = self.weights {
-            check_weights("sample_weight", weights, rows)?;
+        check_samples(rows, self.weights)?;
+        if let Samples::Spread(cluster, ..) = self.samples {
+            cluster.check()?;
         }
         let one_class = matches!(self.formulation, Formulation::OneClass { .. });
         let suited = match self.targets {
@@ -156,17 +157,15 @@ impl Task<'_> {
 }
 
 impl Labels<'_> {
-    pub(crate) fn check(&self, rows: usize) -> Result<()> {
+    pub(super) fn check(&self, rows: usize) -> Result<()> {
         let classes = self.class_weights.len();
         check_len("y", self.labels.len(), rows)?;
         check_weights("class_weight", self.class_weights, classes)?;
         let largest = self.labels.iter().copied().max().unwrap_or(0) as usize;
         ensure!(largest < classes, "y has the label {largest}, but there are {classes} classes");
         let (machines, limit, remedy) = match self.multiclass {
-            Multiclass::OneVsOne => {
-                (classes * (classes - 1) / 2, MOST_MACHINES[0], "multi_class='ovr'")
-            }
-            Multiclass::OneVsRest => (classes, MOST_MACHINES[1], "fewer classes"),
+            Multiclass::OneVsOne => (classes * (classes - 1) / 2, MOST_PAIRS, "multi_class='ovr'"),
+            Multiclass::OneVsRest => (classes, MOST_CLASSES, "fewer classes"),
         };
         ensure!(
             machines <= limit,
@@ -177,12 +176,22 @@ impl Labels<'_> {
     }
 }
 
+pub(super) fn check_tol(tol: f64) -> Result<()> {
+    ensure!(tol > 0.0 && tol.is_finite(), "tol must be positive, got {tol}");
+    Ok(())
+}
+
+pub(super) fn check_samples(rows: usize, weights: Option<&[f64]>) -> Result<()> {
+    ensure!(rows > 0, "X has 0 samples, but a fit needs at least 1");
+    weights.map_or(Ok(()), |weights| check_weights("sample_weight", weights, rows))
+}
+
 fn check_len(name: &str, len: usize, rows: usize) -> Result<()> {
     ensure!(len == rows, "{name} has {len} values, but X has {rows} samples");
     Ok(())
 }
 
-pub(crate) fn check_values(values: &[f64], rows: usize) -> Result<()> {
+pub(super) fn check_values(values: &[f64], rows: usize) -> Result<()> {
     check_len("y", values.len(), rows)?;
     for (row, value) in values.iter().enumerate() {
         ensure!(

@@ -1,0 +1,137 @@
+//! The hinge and the ε-insensitive loss, and their squares.
+
+use super::loss::{Loss, Term};
+
+/// How a loss grows with the distance from its tube.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Growth {
+    Linear,
+    Quadratic,
+}
+
+/// A loss that is zero inside a tube and grows linearly or quadratically outside: around a
+/// regression's target, or on the right side of a class's margin.
+pub(crate) struct Tube {
+    samples: Vec<Sample>,
+    epsilon: f64,
+    growth: Growth,
+    scale: f64,
+}
+
+#[derive(Clone, Copy)]
+struct Sample {
+    target: f64,
+    cost: f64,
+    /// The bounds of β.
+    lower: f64,
+    upper: f64,
+}
+
+impl Tube {
+    /// The hinge loss, for targets of ±1 with their costs.
+    pub(crate) fn hinge(samples: impl Iterator<Item = (f64, f64)>, growth: Growth) -> Self {
+        let mut tube = Self::regression(samples, 0.0, growth);
+        for sample in &mut tube.samples {
+            let bound = if sample.target > 0.0 { &mut sample.lower } else { &mut sample.upper };
+            *bound = 0.0;
+        }
+        Self { scale: 1.0, ..tube }
+    }
+
+    /// The ε-insensitive loss, for targets with their costs.
+    pub(crate) fn regression(
+        samples: impl Iterator<Item = (f64, f64)>,
+        epsilon: f64,
+        growth: Growth,
+    ) -> Self {
+        let sample = |(target, cost)| {
+            let upper = if growth == Growth::Quadratic { f64::INFINITY } else { cost };
+            Sample { target, cost, lower: -upper, upper }
+        };
+        let samples: Vec<_> = samples.map(sample).collect();
+        let total: f64 = samples.iter().map(|sample| sample.cost).sum();
+        let scale: f64 =
+            samples.iter().map(|sample| sample.cost / total * sample.target.abs()).sum();
+        Self { samples, epsilon, growth, scale: if scale > 0.0 { scale } else { 1.0 } }
+    }
+
+    #[inline(always)]
+    fn is_squared(&self) -> bool {
+        self.growth == Growth::Quadratic
+    }
+}
+
+impl Loss for Tube {
+    #[inline(always)]
+    fn outputs(&self) -> usize {
+        1
+    }
+
+    #[inline(always)]
+    fn cost(&self, sample: usize) -> f64 {
+        self.samples[sample].cost
+    }
+
+    fn scale(&self) -> f64 {
+        self.scale
+    }
+
+    fn has_kinks(&self) -> bool {
+        !self.is_squared()
+    }
+
+    #[inline(always)]
+    fn value(&self, sample: usize, z: &[f64]) -> f64 {
+        let Sample { target, cost, lower, upper } = self.samples[sample];
+        let under = if upper > 0.0 { target - z[0] } else { 0.0 };
+        let over = if lower < 0.0 { z[0] - target } else { 0.0 };
+        let excess = larger(larger(under, over) - self.epsilon, 0.0);
+        cost * excess * if self.is_squared() { excess } else { 1.0 }
+    }
+
+    #[inline(always)]
+    fn dual(&self, sample: usize, beta: &[f64]) -> f64 {
+        let (Sample { target, cost, .. }, beta) = (self.samples[sample], beta[0]);
+        let linear = beta * target - self.epsilon * beta.abs();
+        if self.is_squared() { linear - beta * beta / (4.0 * cost) } else { linear }
+    }
+
+    #[inline(always)]
+    fn respond(&self, sample: usize, z: &[f64], drag: f64, beta: &mut [f64]) {
+        let Sample { target, cost, lower, upper } = self.samples[sample];
+        let pull = target - z[0] + drag * beta[0];
+        let excess = pull - clamp(pull, -self.epsilon, self.epsilon);
+        let gain = if self.is_squared() { cost / (0.5 + drag * cost) } else { 1.0 / drag };
+        beta[0] = clamp(excess * gain, lower, upper);
+    }
+
+    #[inline(always)]
+    fn curvature(&self, sample: usize, beta: &[f64], terms: &mut Vec<Term>) {
+        let (Sample { cost, lower, upper, .. }, beta) = (self.samples[sample], beta[0]);
+        if (lower < beta) & (beta < upper) & ((beta != 0.0) | (self.epsilon == 0.0)) {
+            let weight = if self.is_squared() { 2.0 * cost } else { cost };
+            terms.push(Term { outputs: (0, None), sample: sample as u32, weight });
+        }
+    }
+
+    fn balance(&self, duals: &mut [f64]) {
+        let add =
+            |[up, down]: [f64; 2], &beta: &f64| [up + larger(beta, 0.0), down + larger(-beta, 0.0)];
+        let [up, down] = duals.iter().fold([0.0; 2], add);
+        let factors = [up, down].map(|side| if side > 0.0 { up.min(down) / side } else { 0.0 });
+        duals.iter_mut().for_each(|beta| *beta *= factors[usize::from(*beta < 0.0)]);
+    }
+}
+
+// One instruction each, where `f64::max` and `clamp` also have to look for NaN.
+
+#[inline(always)]
+fn larger(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
+}
+
+#[inline(always)]
+fn clamp(value: f64, lower: f64, upper: f64) -> f64 {
+    let raised = larger(value, lower);
+    if raised < upper { raised } else { upper }
+}

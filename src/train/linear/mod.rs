@@ -1,0 +1,112 @@
+//! What the caller asks of a linear machine, and the checks on it.
+
+mod plan;
+
+use super::task::{Labels, check_samples, check_tol, check_values};
+use crate::control::Control;
+use crate::data::Matrix;
+use crate::error::{Result, ensure};
+use crate::formulation::Formulation;
+use crate::linear::{Design, Intercept, Penalty, Stopping};
+use crate::model::{LinearModel, Multiclass};
+use crate::parallel;
+use plan::Plan;
+
+/// Problems with up to this many stored values are solved to machine precision.
+const SMALL_PROBLEM: usize = 8192;
+/// The most weights that a model may have, over all classes.
+const MOST_WEIGHTS: usize = 1 << 29;
+
+/// What a linear machine is to predict, and at what loss.
+#[derive(Clone, Copy)]
+#[allow(missing_docs, reason = "each variant's formula defines its fields")]
+pub enum LinearLoss<'a> {
+    /// max(0, 1 − y z), or its square, for each class against the rest.
+    Hinge { labels: Labels<'a>, squared: bool },
+    /// maxₖ (zₖ + \[k ≠ y\]) − z_y, for all classes at once. Its penalty must be L2.
+    CrammerSinger { labels: Labels<'a> },
+    /// max(0, |y − z| − ε), or its square.
+    Tube { values: &'a [f64], epsilon: f64, squared: bool },
+}
+
+/// A linear model to fit: it minimises penalty(w) + C Σ weight × loss.
+#[derive(Clone, Copy)]
+pub struct LinearTask<'a> {
+    /// The samples.
+    pub samples: &'a Matrix<'a>,
+    /// Their targets and loss. Only the labels and class weights of [`Labels`] are used.
+    pub loss: LinearLoss<'a>,
+    /// Weight k is k copies of a sample, and weight 0 is its absence.
+    pub weights: Option<&'a [f64]>,
+    /// The cost of a unit of loss.
+    pub c: f64,
+    /// The penalty on the weights.
+    pub penalty: Penalty,
+    /// How the intercept is found.
+    pub intercept: Intercept,
+    /// An earlier model to start from, where that helps. It is ignored if its shape differs.
+    pub start: Option<&'a LinearModel>,
+}
+
+impl LinearTask<'_> {
+    /// Trains until each machine's duality gap is at most `tol` times its objective.
+    pub fn fit(&self, tol: f64, max_iter: Option<u64>, control: &Control) -> Result<LinearModel> {
+        self.check(tol)?;
+        let stored = self.samples.rows() * self.samples.row_len();
+        parallel::run(control, 50.0 * stored as f64, || {
+            self.samples.check_finite()?;
+            let rows: Vec<u32> =
+                (0..self.samples.rows() as u32).filter(|&row| self.cost(row) > 0.0).collect();
+            ensure!(!rows.is_empty(), "all sample weights are zero, or those of their class");
+            let design = Design::new(self.samples, &rows, self.intercept);
+            let aim = if stored <= SMALL_PROBLEM { tol.min(1e-14) } else { tol };
+            let stopping = Stopping { tol, aim, max_iter: max_iter.unwrap_or(u64::MAX) };
+            Plan { task: self, rows: &rows, design, stopping, control }.fit()
+        })
+    }
+
+    fn check(&self, tol: f64) -> Result<()> {
+        let rows = self.samples.rows();
+        check_tol(tol)?;
+        check_samples(rows, self.weights)?;
+        if let Intercept::Penalised(value) = self.intercept {
+            ensure!(
+                value > 0.0 && value < 1e100,
+                "intercept_scaling must be positive, got {value}"
+            );
+        }
+        let (epsilon, outputs) = match self.loss {
+            LinearLoss::Tube { values, epsilon, .. } => {
+                check_values(values, rows)?;
+                (epsilon, 1)
+            }
+            LinearLoss::Hinge { labels, .. } | LinearLoss::CrammerSinger { labels } => {
+                Labels { multiclass: Multiclass::OneVsRest, ..labels }.check(rows)?;
+                let classes = labels.class_weights.len();
+                (0.0, if classes > 2 { classes } else { 1 })
+            }
+        };
+        let joint = matches!(self.loss, LinearLoss::CrammerSinger { .. });
+        ensure!(!joint || self.penalty == Penalty::L2, "Crammer-Singer needs the L2 penalty");
+        let size = self.samples.columns().max(if joint { 4 * rows } else { 0 });
+        ensure!(
+            outputs * size <= MOST_WEIGHTS,
+            "X and y need {outputs} x {size} coefficients, and the limit is {MOST_WEIGHTS}; drop \
+             empty columns, or if y is a quantity use a regressor such as LinearSVR"
+        );
+        ensure!(self.c.is_finite(), "C must be finite, got {}", self.c);
+        // C and ε have the ranges that they have in a kernel machine.
+        Formulation::Svr { c: self.c, epsilon }.check()
+    }
+
+    /// C times a row's weight; zero if its class has no weight.
+    fn cost(&self, row: u32) -> f64 {
+        let present = match self.loss {
+            LinearLoss::Tube { .. } => true,
+            LinearLoss::Hinge { labels, .. } | LinearLoss::CrammerSinger { labels } => {
+                labels.class_weights[labels.labels[row as usize] as usize] > 0.0
+            }
+        };
+        self.c * f64::from(present) * self.weights.map_or(1.0, |weights| weights[row as usize])
+    }
+}
