@@ -1,7 +1,9 @@
 //! The gate for models that no fit made: everything that prediction takes for granted.
 
 use crate::error::{Result, ensure};
-use crate::{Classes, Machine, Model, Parts, Proof, Status};
+use crate::formulation::Proof;
+use crate::model::{Classes, Machine, Model, Parts};
+use crate::smo::Status;
 
 /// The proof of a machine that was solved elsewhere.
 pub(super) const UNPROVEN: Proof = Proof {

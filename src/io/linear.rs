@@ -1,8 +1,15 @@
 //! Weight vectors as a model, so that one format and one predictor serve linear estimators too.
 
 use super::check::{UNPROVEN, checked};
+use crate::data::Matrix;
 use crate::error::{Result, ensure};
-use crate::{Classes, Family, Formulation, Kernel, Machine, Matrix, Model, Multiclass, Parts};
+use crate::formulation::Formulation;
+use crate::kernel::{Family, Kernel};
+use crate::model::{Classes, Machine, Model, Multiclass, Parts};
+
+/// The linear kernel with no constant.
+pub(super) const DOT_PRODUCT: Kernel =
+    Kernel { family: Family::Linear { constant: 0.0 }, gamma: 1.0 };
 
 impl Model {
     /// The model whose decision values are `weights` × x + `intercepts`. A classifier has one row
@@ -26,12 +33,11 @@ impl Model {
             proof: UNPROVEN,
         };
         let support = Vec::from_iter(0..rows as u32);
-        let kernel = Kernel { family: Family::Linear { constant: 0.0 }, gamma: 1.0 };
         checked(Parts {
             formulation,
             classes,
             training_rows: rows,
-            basis: Some((kernel, weights.select(&support))),
+            basis: Some((DOT_PRODUCT, weights.select(&support))),
             support,
             machines: (0..).zip(intercepts).map(machine).collect(),
         })

@@ -1,6 +1,10 @@
 //! The frame of a saved model, which is the same in every version: magic, version, length, body
 //! and checksum. `docs/files.md` gives the layout.
 
+use std::ops::Range;
+
+use bytemuck::pod_read_unaligned;
+
 use super::version1;
 use crate::error::{Result, ensure, invalid};
 use crate::model::Model;
@@ -10,7 +14,9 @@ pub const FORMAT_VERSION: u32 = 1;
 
 /// The high bit and the line end show whether a transfer treated the file as text.
 const MAGIC: &[u8; 8] = b"\x89SVMRS\r\n";
-const HEADER_LEN: usize = 20;
+const VERSION_FIELD: Range<usize> = 8..12;
+const LENGTH_FIELD: Range<usize> = 12..20;
+const HEADER_LEN: usize = LENGTH_FIELD.end;
 const CHECKSUM_LEN: usize = 4;
 
 /// The contents of a file that Python's `svmrs.save` wrote.
@@ -58,7 +64,7 @@ impl Model {
         let mut bytes = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &[0; 8]].concat();
         bytes = version1::encode(self.parts(), class_names, description, bytes);
         let body_len = (bytes.len() - HEADER_LEN) as u64;
-        bytes[HEADER_LEN - 8..HEADER_LEN].copy_from_slice(&body_len.to_le_bytes());
+        bytes[LENGTH_FIELD].copy_from_slice(&body_len.to_le_bytes());
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         bytes
     }
@@ -77,14 +83,16 @@ fn open_frame(bytes: &[u8]) -> Result<(u32, &[u8])> {
         [0x80, ..] => "; it looks like a pickle",
         _ => "",
     };
-    ensure!(MAGIC.starts_with(&bytes[..found.min(8)]), "this is not a saved svmrs model{hint}");
-    let Some((&[.., v0, v1, v2, v3], rest)) = bytes.split_first_chunk::<12>() else {
+    ensure!(
+        MAGIC.starts_with(&bytes[..found.min(MAGIC.len())]),
+        "this is not a saved svmrs model{hint}"
+    );
+    let Some(header) = bytes.first_chunk::<HEADER_LEN>() else {
         return Err(invalid!("the model is truncated: it has only {found} bytes"));
     };
-    let Some((body_len, rest)) = rest.split_first_chunk() else {
-        return Err(invalid!("the model is truncated: it has only {found} bytes"));
-    };
-    let expected = u128::from(u64::from_le_bytes(*body_len)) + (HEADER_LEN + CHECKSUM_LEN) as u128;
+    let version = u32::from_le_bytes(pod_read_unaligned(&header[VERSION_FIELD]));
+    let body_len = u64::from_le_bytes(pod_read_unaligned(&header[LENGTH_FIELD]));
+    let expected = u128::from(body_len) + (HEADER_LEN + CHECKSUM_LEN) as u128;
     let fault = if (found as u128) < expected { "truncated" } else { "corrupt" };
     ensure!(
         found as u128 == expected,
@@ -95,5 +103,5 @@ fn open_frame(bytes: &[u8]) -> Result<(u32, &[u8])> {
         crc32fast::hash(covered).to_le_bytes() == checksum,
         "the model is corrupt: its checksum does not match"
     );
-    Ok((u32::from_le_bytes([v0, v1, v2, v3]), &rest[..rest.len() - CHECKSUM_LEN]))
+    Ok((version, &covered[HEADER_LEN..]))
 }

@@ -9,11 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Saved;
 use super::check::checked;
+use crate::calibration::Sigmoid;
+use crate::data::{Matrix, Order, Values};
 use crate::error::{Result, ensure, invalid};
-use crate::{
-    Classes, Family, Formulation, Kernel, Machine, Matrix, Metric, Multiclass, Order, Parts, Proof,
-    Sigmoid, Status, Values,
-};
+use crate::formulation::{Formulation, Proof};
+use crate::kernel::{Family, Kernel, Metric};
+use crate::model::{Classes, Machine, Multiclass, Parts};
+use crate::smo::Status;
 
 #[derive(Serialize, Deserialize)]
 struct Body<'a> {

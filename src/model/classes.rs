@@ -43,9 +43,7 @@ impl Classes {
         match self.multiclass {
             _ if len == 2 => Box::new([(1, Some(0))].into_iter()),
             Multiclass::OneVsRest => Box::new((0..len).map(|class| (class, None))),
-            Multiclass::OneVsOne => {
-                Box::new((0..len).flat_map(move |a| (a + 1..len).map(move |b| (a, Some(b)))))
-            }
+            Multiclass::OneVsOne => Box::new(pairs(len).map(|(a, b)| (a, Some(b)))),
         }
     }
 
@@ -62,7 +60,8 @@ impl Classes {
     ) -> Vec<Lanes> {
         let mut scores = vec![[0.0; PANEL]; self.len()];
         let mut sizes = vec![[0.0; PANEL]; if confidence { self.len() } else { 0 }];
-        vectorized!(_ => for (k, ((positive, negative), values)) in self.machines().zip(decisions).enumerate() {
+        let machines = self.machines().zip(decisions).enumerate();
+        vectorized!(_ => for (k, ((positive, negative), values)) in machines {
             let sides = [Some((positive, 1.0)), negative.map(|negative| (negative, -1.0))];
             for (class, sign) in sides.into_iter().flatten() {
                 for (lane, score) in scores[class].iter_mut().enumerate() {
@@ -70,7 +69,9 @@ impl Classes {
                     *score += if negative.is_some() { f64::from(value > 0.0) } else { value };
                 }
                 if confidence && negative.is_some() {
-                    sizes[class].iter_mut().zip(values).for_each(|(size, value)| *size += sign * value);
+                    for (size, value) in sizes[class].iter_mut().zip(values) {
+                        *size += sign * value;
+                    }
                 }
             }
             // A tied pair votes for its lower class.
@@ -101,6 +102,7 @@ impl Classes {
         }
         let present: Vec<usize> = (0..len).filter(|&class| self.present[class]).collect();
         let shares = if self.is_paired() {
+            // The place of (a, b) among the `pairs`.
             let machine = |a: usize, b: usize| a * (2 * len - a - 1) / 2 + b - a - 1;
             couple(present.len(), |i, j| positive(machine(present[i], present[j])))
         } else {
@@ -109,6 +111,11 @@ impl Classes {
         let total: f64 = shares.iter().sum();
         present.iter().zip(shares).for_each(|(&class, share)| out[class] = share / total);
     }
+}
+
+/// The pairs a < b of `len` classes, in the order of their machines.
+pub(crate) fn pairs(len: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..len).flat_map(move |a| (a + 1..len).map(move |b| (a, b)))
 }
 
 /// The first class with the highest score in a lane.

@@ -7,8 +7,8 @@ mod predict;
 
 use std::sync::OnceLock;
 
-pub(crate) use classes::winner;
 pub use classes::{Classes, Multiclass};
+pub(crate) use classes::{pairs, winner};
 use expansion::Expansion;
 pub use linear::LinearModel;
 pub use predict::{Output, Queries};

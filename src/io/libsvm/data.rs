@@ -1,6 +1,7 @@
 //! Data files: a line `label index:value ...` for each sample.
 
-use super::text::{self, Digits, Line, Rows, at_line, finite, quoted};
+use super::print::{Digits, first_index, push_number, push_row};
+use super::text::{self, Line, Rows, at_line, finite, quoted};
 use crate::data::Matrix;
 use crate::error::{Error, Result, ensure, invalid};
 
@@ -61,7 +62,7 @@ pub fn format_data(
     zero_based: bool,
     digits: Digits,
 ) -> Result<Vec<u8>> {
-    let (rows, first) = (x.rows(), text::first_index(x, zero_based)?);
+    let (rows, first) = (x.rows(), first_index(x, zero_based)?);
     ensure!(labels.len() == rows, "y has {} values, but X has {rows} samples", labels.len());
     if let Some((row, column, value)) = x.find(f64::is_finite) {
         return Err(invalid!("X contains {value} at row {row}, column {column}"));
@@ -69,8 +70,8 @@ pub fn format_data(
     let mut out = Vec::new();
     for (row, &label) in labels.iter().enumerate() {
         ensure!(label.is_finite(), "y contains {label} at row {row}");
-        text::push_number(&mut out, label);
-        text::push_row(&mut out, x, row, first, digits);
+        push_number(&mut out, label);
+        push_row(&mut out, x, row, first, digits);
     }
     Ok(out)
 }

@@ -1,14 +1,21 @@
 //! LIBSVM's text formats for data and for models. Errors name the line and the cause.
 
 mod data;
+mod header;
+mod print;
 mod read_model;
 mod text;
 mod write_model;
 
+use std::ops::Range;
+
 pub use data::{Dataset, format_data};
+pub use print::Digits;
 pub use read_model::{LibsvmModel, parse_model};
-pub use text::{Digits, Rows};
+pub use text::Rows;
 pub use write_model::format_model;
+
+use crate::formulation::Formulation;
 
 /// What a model file holds that a [`Model`](crate::Model) does not.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,4 +26,21 @@ pub struct Extras {
     pub laplace_scale: Option<f64>,
     /// The quantiles of decision values that later releases of LIBSVM keep for one class.
     pub density_marks: Vec<f64>,
+}
+
+/// The value of `svm_type`.
+fn type_name(formulation: Formulation) -> &'static str {
+    match formulation {
+        Formulation::CSvc { .. } => "c_svc",
+        Formulation::NuSvc { .. } => "nu_svc",
+        Formulation::OneClass { .. } => "one_class",
+        Formulation::Svr { .. } => "epsilon_svr",
+        Formulation::NuSvr { .. } => "nu_svr",
+    }
+}
+
+/// The support vectors of each class, which lie together, from their `counts`.
+fn class_spans(counts: &[u32]) -> Vec<Range<u32>> {
+    let span = |end: &mut u32, &count| Some(std::mem::replace(end, *end + count)..*end);
+    counts.iter().scan(0, span).collect()
 }

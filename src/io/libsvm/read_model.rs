@@ -1,17 +1,13 @@
 //! Reads the model files of svm-train.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use super::Extras;
+use super::header::Header;
 use super::text::{self, LARGEST_INDEX, Line, Rows, at_line, finite, quoted};
+use super::{Extras, class_spans};
+use crate::calibration::Sigmoid;
+use crate::data::Matrix;
 use crate::error::{Result, ensure, invalid};
 use crate::io::check::{UNPROVEN, checked};
-use crate::{
-    Classes, Family, Formulation, Kernel, Machine, Matrix, Model, Multiclass, Parts, Sigmoid,
-};
-
-const KEYS: &str = "svm_type kernel_type degree gamma coef0 nr_class total_sv rho label probA \
-                    probB prob_density_marks nr_sv";
+use crate::model::{Classes, Machine, Model, Multiclass, Parts, pairs};
 
 /// The contents of a model file.
 pub struct LibsvmModel {
@@ -50,16 +46,14 @@ pub fn parse_model(
     let mut order = Vec::from_iter(0..total as u32);
     let machines = if classifies {
         let (labels, mut counts) = header.classes(class_count, total)?;
-        let mut machines = vectors.pairs(&counts, &rho, header.sigmoids(machine_count)?)?;
+        let mut machines = vectors.machines(&counts, &rho, header.sigmoids(machine_count)?)?;
         (extras.labels, listed_labels) = (labels.clone(), labels);
         // A lone machine favours the second class here, and the first in the file.
         match extras.labels[..] {
             [first, second] if first < second => negate(&mut machines[0]),
             [_, _] => {
                 order.rotate_left(counts[0] as usize);
-                let terms = &mut machines[0].terms;
-                terms.iter_mut().for_each(|term| term.0 = (term.0 + counts[1]) % total as u32);
-                terms.sort_by_key(|term| term.0);
+                rotate_terms(&mut machines[0], counts[1], total as u32);
                 extras.labels.reverse();
                 counts.reverse();
             }
@@ -94,118 +88,6 @@ pub fn parse_model(
     Ok(LibsvmModel { model, extras, listed_labels })
 }
 
-/// The values after each key, with their line.
-struct Header<'a>(BTreeMap<&'static str, (usize, Line<'a>)>);
-
-impl<'a> Header<'a> {
-    fn read(lines: &mut impl Iterator<Item = (usize, Line<'a>)>) -> Result<Self> {
-        let mut fields = BTreeMap::new();
-        for (number, mut line) in lines {
-            let word = line.next().unwrap_or_default();
-            if word == b"SV" {
-                return Ok(Self(fields));
-            }
-            let Some(key) = KEYS.split(' ').find(|key| key.as_bytes() == word) else {
-                let hint = match word {
-                    b"solver_type" => "; this is a LIBLINEAR model",
-                    b"\x89SVMRS" => "; this is a saved svmrs model, for svmrs.load",
-                    _ => "",
-                };
-                let word = quoted(word);
-                return Err(invalid!("line {number}: {word} is no key of a LIBSVM model{hint}"));
-            };
-            ensure!(
-                fields.insert(key, (number, line)).is_none(),
-                "line {number}: {key} is repeated"
-            );
-        }
-        Err(invalid!("there is no line `SV`, so it is truncated or not a LIBSVM model"))
-    }
-
-    /// The `len` words after a key, each of which is `kind`.
-    fn list<T>(
-        &self,
-        key: &str,
-        len: usize,
-        (kind, parse): (&str, impl Fn(&[u8]) -> Option<T>),
-    ) -> Result<Vec<T>> {
-        let &(number, line) =
-            self.0.get(key).ok_or_else(|| invalid!("there is no line `{key}`"))?;
-        let found = line.count();
-        ensure!(found == len, "line {number}: {key} has {found} values, and needs {len}");
-        let fault = |word| invalid!("line {number}: {key} has {}, not {kind}", quoted(word));
-        line.map(|word| parse(word).ok_or_else(|| fault(word))).collect()
-    }
-
-    fn numbers(&self, key: &str, len: usize) -> Result<Vec<f64>> {
-        self.list(key, len, ("a finite number", finite))
-    }
-
-    fn optional(&self, key: &str, len: usize) -> Result<Option<Vec<f64>>> {
-        self.0.contains_key(key).then(|| self.numbers(key, len)).transpose()
-    }
-
-    fn counts(&self, key: &str, len: usize) -> Result<Vec<u32>> {
-        self.list(key, len, ("a count", |word: &[u8]| integer(word)?.try_into().ok()))
-    }
-
-    fn count(&self, key: &str) -> Result<usize> {
-        Ok(self.counts(key, 1)?[0] as usize)
-    }
-
-    fn formulation(&self) -> Result<Formulation> {
-        let (c, nu, epsilon) = (1.0, 0.5, 0.1);
-        let named = |word: &[u8]| match word {
-            b"c_svc" => Some(Formulation::CSvc { c }),
-            b"nu_svc" => Some(Formulation::NuSvc { nu }),
-            b"one_class" => Some(Formulation::OneClass { nu }),
-            b"epsilon_svr" => Some(Formulation::Svr { c, epsilon }),
-            b"nu_svr" => Some(Formulation::NuSvr { c, nu }),
-            _ => None,
-        };
-        Ok(self.list("svm_type", 1, ("one of LIBSVM's five types", named))?[0])
-    }
-
-    /// `None` if it is precomputed.
-    fn kernel(&self) -> Result<Option<Kernel>> {
-        let names = ["linear", "polynomial", "rbf", "sigmoid", "precomputed"];
-        let named = |word: &[u8]| names.into_iter().find(|name| name.as_bytes() == word);
-        let number = |key| self.numbers(key, 1).map(|values| values[0]);
-        let family = match self.list("kernel_type", 1, ("one of LIBSVM's kernels", named))?[0] {
-            "linear" => {
-                return Ok(Some(Kernel { family: Family::Linear { constant: 0.0 }, gamma: 1.0 }));
-            }
-            "polynomial" => {
-                Family::Polynomial { degree: self.count("degree")? as u32, coef0: number("coef0")? }
-            }
-            "rbf" => Family::Rbf,
-            "sigmoid" => Family::Sigmoid { coef0: number("coef0")? },
-            _ => return Ok(None),
-        };
-        Ok(Some(Kernel { family, gamma: number("gamma")? }))
-    }
-
-    /// The labels, and the number of support vectors of each.
-    fn classes(&self, len: usize, total: usize) -> Result<(Vec<i32>, Vec<u32>)> {
-        let labels = self.list("label", len, ("an integer", integer))?;
-        ensure!(BTreeSet::from_iter(&labels).len() == len, "two classes have the same label");
-        let counts = self.counts("nr_sv", len)?;
-        let sum: usize = counts.iter().map(|&count| count as usize).sum();
-        ensure!(sum == total, "nr_sv adds up to {sum}, but total_sv is {total}");
-        Ok((labels, counts))
-    }
-
-    fn sigmoids(&self, len: usize) -> Result<Vec<Option<Sigmoid>>> {
-        let Some(slopes) = self.optional("probA", len)? else { return Ok(vec![None; len]) };
-        let sigmoid = |(a, b): (f64, f64)| Some(Sigmoid { slope: -a, offset: -b });
-        Ok(slopes.into_iter().zip(self.numbers("probB", len)?).map(sigmoid).collect())
-    }
-}
-
-fn integer(word: &[u8]) -> Option<i32> {
-    str::from_utf8(word).ok()?.parse().ok()
-}
-
 /// The lines after `SV`: for each support vector, its coefficients and then its features.
 #[derive(Default)]
 struct Vectors {
@@ -236,34 +118,39 @@ impl Vectors {
     }
 
     /// A machine for each pair of classes. A vector has a coefficient for each class but its own.
-    fn pairs(
+    fn machines(
         &self,
         counts: &[u32],
         rho: &[f64],
         sigmoids: Vec<Option<Sigmoid>>,
     ) -> Result<Vec<Machine>> {
         let len = counts.len();
-        let mut starts = vec![0];
-        counts.iter().for_each(|count| starts.push(starts[starts.len() - 1] + count));
+        let members = class_spans(counts);
         let side = |class: usize, slot: usize| {
             let term = move |k: u32| (k, self.coefficients[k as usize * (len - 1) + slot]);
-            (starts[class]..starts[class + 1]).map(term).filter(|term| term.1 != 0.0)
+            members[class].clone().map(term).filter(|term| term.1 != 0.0)
         };
-        let pairs = (0..len).flat_map(|a| (a + 1..len).map(move |b| (a, b)));
         let machine = |(((a, b), &rho), sigmoid): (((usize, usize), &f64), _)| {
             let terms: Vec<_> = side(a, b - 1).chain(side(b, a)).collect();
             ensure!(
-                len == 2 || terms.iter().all(|term| (term.1 > 0.0) == (term.0 < starts[a + 1])),
+                len == 2 || terms.iter().all(|term| (term.1 > 0.0) == members[a].contains(&term.0)),
                 "a support vector's coefficient has the sign of another class"
             );
-            // Far from all vectors the decision is −rho, and LIBSVM gives a zero to the second class.
+            // Far from all vectors the decision is −rho, and LIBSVM's second class wins a zero.
             let intercept = if rho == 0.0 { -f64::MIN_POSITIVE } else { -rho };
             Ok(Machine { terms, intercept, sigmoid, proof: UNPROVEN })
         };
-        pairs.zip(rho).zip(sigmoids).map(machine).collect()
+        pairs(len).zip(rho).zip(sigmoids).map(machine).collect()
     }
 }
 
+/// Renumbers the terms after the `total` support vectors have been rotated right by `shift`.
+fn rotate_terms(machine: &mut Machine, shift: u32, total: u32) {
+    machine.terms.iter_mut().for_each(|term| term.0 = (term.0 + shift) % total);
+    machine.terms.sort_by_key(|term| term.0);
+}
+
+/// Makes it favour the other class.
 fn negate(machine: &mut Machine) {
     machine.terms.iter_mut().for_each(|term| term.1 = -term.1);
     machine.intercept = -machine.intercept;

@@ -1,9 +1,10 @@
 //! Writes model files for svm-predict.
 
-use super::Extras;
-use super::text::{self, Digits, push_number};
+use super::print::{Digits, first_index, push_number, push_row};
+use super::{Extras, class_spans, type_name};
 use crate::error::{Result, ensure, invalid};
-use crate::{Classes, Family, Formulation, Kernel, Machine, Model, Parts};
+use crate::kernel::{Family, Kernel};
+use crate::model::{Classes, Machine, Model, Parts};
 
 /// The text of a model file. For a precomputed kernel, `serial_numbers` may say what the data
 /// files call each training row; by default they count from one.
@@ -51,8 +52,8 @@ pub fn format_model(
         }
         out.pop();
         if let Some((_, vectors)) = &parts.basis {
-            let first = text::first_index(vectors, zero_based)?;
-            text::push_row(&mut out, vectors, vector, first, Digits::Exact);
+            let first = first_index(vectors, zero_based)?;
+            push_row(&mut out, vectors, vector, first, Digits::Exact);
         } else {
             let row = parts.support[vector];
             let number = serial_numbers.map_or(row + 1, |numbers| numbers[row as usize]);
@@ -95,32 +96,21 @@ impl<'a> Layout<'a> {
             len => (0..len).filter(|&class| all.present[class]).collect(),
         };
         ensure!(classes.len() >= 2, "LIBSVM's format needs two classes");
-        let mut starts = vec![0];
-        all.support_counts.iter().for_each(|&n| starts.push(starts[starts.len() - 1] + n as usize));
-        let members = |class: usize| starts[class]..starts[class + 1];
+        let members = class_spans(&all.support_counts);
         let place = |class: usize| classes.iter().position(|&listed| listed == class);
         let width = classes.len() - 1;
         let (mut machines, mut coefficients) = (Vec::new(), vec![0.0; width * parts.support.len()]);
         for ((first, second), machine) in all.machines().zip(&parts.machines) {
             let Some((a, b)) = place(first).zip(second.and_then(place)) else { continue };
             for &(vector, coefficient) in &machine.terms {
-                let slot = if members(first).contains(&(vector as usize)) { b - 1 } else { a };
+                let slot = if members[first].contains(&vector) { b - 1 } else { a };
                 coefficients[vector as usize * width + slot] = coefficient;
             }
             machines.push(machine);
         }
-        let order = classes.iter().flat_map(|&class| members(class)).collect();
+        let order =
+            classes.iter().flat_map(|&class| members[class].clone()).map(|k| k as usize).collect();
         Ok(Self { classes, machines, order, coefficients, width })
-    }
-}
-
-fn type_name(formulation: Formulation) -> &'static str {
-    match formulation {
-        Formulation::CSvc { .. } => "c_svc",
-        Formulation::NuSvc { .. } => "nu_svc",
-        Formulation::OneClass { .. } => "one_class",
-        Formulation::Svr { .. } => "epsilon_svr",
-        Formulation::NuSvr { .. } => "nu_svr",
     }
 }
 
