@@ -6,78 +6,16 @@ use pyo3::prelude::*;
 use super::Run;
 use super::arrays::{Table, table};
 use super::model::PyModel;
+use super::specs::{FormulationSpec, KernelSpec, LabelSpec};
 use crate::error::invalid;
-use crate::{
-    Cluster, Family, Formulation, Gamma, Labels, Multiclass, Options, Samples, Targets, Task,
-};
-
-#[derive(FromPyObject)]
-pub(super) enum GammaSpec {
-    Value(f64),
-    Rule(String),
-}
-
-/// Python's `(name, gamma, degree, coef0, order)`.
-#[derive(FromPyObject)]
-pub(super) struct KernelSpec(String, GammaSpec, u32, f64, f64);
-
-impl KernelSpec {
-    fn parse(&self) -> crate::Result<(Family, Gamma)> {
-        let Self(name, gamma, degree, coef0, order) = self;
-        let gamma = match gamma {
-            GammaSpec::Value(value) => Gamma::Value(*value),
-            GammaSpec::Rule(rule) if rule == "scale" => Gamma::Scale,
-            GammaSpec::Rule(_) => Gamma::Auto,
-        };
-        Ok((Family::named(name, *degree, *coef0, *order)?, gamma))
-    }
-}
-
-/// Python's `(name, C, nu, epsilon)`.
-#[derive(FromPyObject)]
-pub(super) struct FormulationSpec(String, f64, f64, f64);
-
-impl FormulationSpec {
-    pub(super) fn parse(&self) -> crate::Result<Formulation> {
-        let Self(ref name, c, nu, epsilon) = *self;
-        Ok(match name.as_str() {
-            "SVC" => Formulation::CSvc { c },
-            "NuSVC" => Formulation::NuSvc { nu },
-            "SVR" => Formulation::Svr { c, epsilon },
-            "NuSVR" => Formulation::NuSvr { c, nu },
-            "OneClassSVM" => Formulation::OneClass { nu },
-            _ => return Err(invalid!("there is no formulation named {name:?}")),
-        })
-    }
-}
-
-/// Python's `(labels, class weights, one-vs-rest, calibration seed)`.
-#[derive(FromPyObject)]
-pub(super) struct LabelSpec<'py>(
-    PyReadonlyArray1<'py, u32>,
-    PyReadonlyArray1<'py, f64>,
-    bool,
-    Option<u64>,
-);
-
-impl LabelSpec<'_> {
-    pub(super) fn parse(&self) -> PyResult<Labels<'_>> {
-        let Self(labels, class_weights, rest, calibration) = self;
-        Ok(Labels {
-            labels: labels.as_slice()?,
-            class_weights: class_weights.as_slice()?,
-            multiclass: if *rest { Multiclass::OneVsRest } else { Multiclass::OneVsOne },
-            calibration: *calibration,
-        })
-    }
-}
+use crate::{Cluster, Options, Samples, Targets, Task};
 
 /// Python's `(tol, max_iter, shrinking, cache bytes)`.
 #[derive(FromPyObject)]
 pub(super) struct OptionSpec(f64, Option<u64>, bool, Option<usize>);
 
 /// Everything that describes a [`Task`]. With a `kernel` the table holds features, and without one
-/// kernel values; with no table there is a sample count and a `function`.
+/// kernel values; with no table there is a `cluster`, or a sample count and a `function`.
 #[derive(FromPyObject)]
 pub(super) struct TaskSpec<'py> {
     formulation: FormulationSpec,
@@ -111,11 +49,8 @@ impl TaskSpec<'_> {
                 send = |messages| {
                     Ok(Python::attach(|py| transport.call1(py, (messages,))?.extract(py))?)
                 };
-                Samples::Spread(
-                    Cluster { starts, features: *features, transport: &send },
-                    family,
-                    gamma,
-                )
+                let cluster = Cluster { starts, features: *features, transport: &send };
+                Samples::Spread(cluster, family, gamma)
             }
             (None, _, Some((count, function)), _) => {
                 call = |rows: &[u32], columns: &[u32]| Ok(call_kernel(function, rows, columns)?);

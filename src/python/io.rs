@@ -5,36 +5,30 @@ use pyo3::prelude::*;
 
 use super::arrays::Table;
 use super::model::PyModel;
+use super::specs::estimator_name;
+use crate::io::Saved;
 use crate::io::libsvm::{self, Dataset, Digits, Extras, LibsvmModel};
-use crate::io::{FORMAT_VERSION, Saved};
 use crate::{Family, Formulation, Model, Multiclass};
 
-pub(super) fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add("FORMAT_VERSION", FORMAT_VERSION)?;
-    module.add_function(wrap_pyfunction!(pack, module)?)?;
-    module.add_function(wrap_pyfunction!(unpack, module)?)?;
-    module.add_function(wrap_pyfunction!(linear_model, module)?)?;
-    module.add_function(wrap_pyfunction!(outline, module)?)?;
-    module.add_function(wrap_pyfunction!(parse_data, module)?)?;
-    module.add_function(wrap_pyfunction!(format_data, module)?)?;
-    module.add_function(wrap_pyfunction!(parse_model, module)?)?;
-    module.add_function(wrap_pyfunction!(format_model, module)?)
-}
-
 #[pyfunction]
-fn pack(py: Python, model: &PyModel, class_names: Vec<String>, description: &str) -> Vec<u8> {
+pub(super) fn pack(
+    py: Python,
+    model: &PyModel,
+    class_names: Vec<String>,
+    description: &str,
+) -> Vec<u8> {
     py.detach(|| model.0.to_described_bytes(&class_names, description))
 }
 
 #[pyfunction]
-fn unpack(py: Python, content: &[u8]) -> PyResult<(PyModel, String)> {
+pub(super) fn unpack(py: Python, content: &[u8]) -> PyResult<(PyModel, String)> {
     let Saved { model, description, .. } = py.detach(|| Saved::from_bytes(content))?;
     Ok((PyModel(model), description))
 }
 
 /// A regression if there is an `epsilon`.
 #[pyfunction]
-fn linear_model(
+pub(super) fn linear_model(
     weights: Table,
     intercepts: Vec<f64>,
     c: f64,
@@ -49,15 +43,8 @@ fn linear_model(
 type Outline = (&'static str, &'static str, u32, f64, usize, Vec<bool>, bool);
 
 #[pyfunction]
-fn outline(model: &PyModel) -> Outline {
+pub(super) fn outline(model: &PyModel) -> Outline {
     let parts = model.0.parts();
-    let estimator = match parts.formulation {
-        Formulation::CSvc { .. } => "SVC",
-        Formulation::NuSvc { .. } => "NuSVC",
-        Formulation::Svr { .. } => "SVR",
-        Formulation::NuSvr { .. } => "NuSVR",
-        Formulation::OneClass { .. } => "OneClassSVM",
-    };
     let (kernel, degree, coef0) = match parts.basis.as_ref().map(|basis| basis.0.family) {
         None => ("precomputed", 3, 0.0),
         Some(Family::Linear { constant }) => ("linear", 3, constant),
@@ -73,7 +60,7 @@ fn outline(model: &PyModel) -> Outline {
     let classes = parts.classes.as_ref();
     let present = classes.map(|classes| classes.present.clone()).unwrap_or_default();
     let one_vs_rest = classes.is_some_and(|classes| classes.multiclass == Multiclass::OneVsRest);
-    (estimator, kernel, degree, coef0, width, present, one_vs_rest)
+    (estimator_name(parts.formulation), kernel, degree, coef0, width, present, one_vs_rest)
 }
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
@@ -82,7 +69,7 @@ type DataFile<'py> =
     (Array<'py, f64>, Array<'py, f64>, Array<'py, i32>, Array<'py, i64>, u32, Option<usize>);
 
 #[pyfunction]
-fn parse_data<'py>(py: Python<'py>, text: &[u8]) -> PyResult<DataFile<'py>> {
+pub(super) fn parse_data<'py>(py: Python<'py>, text: &[u8]) -> PyResult<DataFile<'py>> {
     let Dataset { labels, rows } = py.detach(|| Dataset::parse(text))?;
     let indices: Vec<i32> = rows.indices.into_iter().map(|index| index as i32).collect();
     let starts: Vec<i64> = rows.starts.into_iter().map(|start| start as i64).collect();
@@ -97,7 +84,7 @@ fn parse_data<'py>(py: Python<'py>, text: &[u8]) -> PyResult<DataFile<'py>> {
 }
 
 #[pyfunction]
-fn format_data(
+pub(super) fn format_data(
     py: Python,
     x: Table,
     labels: PyReadonlyArray1<f64>,
@@ -113,7 +100,7 @@ fn format_data(
 type ExtraFields = (Vec<i32>, Option<f64>, Vec<f64>);
 
 #[pyfunction]
-fn parse_model(
+pub(super) fn parse_model(
     py: Python,
     text: &[u8],
     zero_based: Option<bool>,
@@ -125,7 +112,7 @@ fn parse_model(
 }
 
 #[pyfunction]
-fn format_model(
+pub(super) fn format_model(
     py: Python,
     model: &PyModel,
     extras: ExtraFields,

@@ -5,8 +5,8 @@ use pyo3::prelude::*;
 
 use super::Run;
 use super::arrays::{Table, table};
-use super::fit::LabelSpec;
 use super::model::{Summary, summary};
+use super::specs::LabelSpec;
 use crate::error::invalid;
 use crate::{Intercept, LinearLoss, LinearModel, LinearTask, Penalty};
 
@@ -71,12 +71,8 @@ pub(super) fn fit_linear<'py>(
     let model = run.detached(py, |control| task.fit(tol, max_iter, control))?;
     let iterations = model.proofs.iter().map(|proof| proof.iterations).max().unwrap_or(0);
     let weights = table(py, model.weights, [model.intercepts.len(), task.samples.columns()])?;
-    Ok((
-        weights,
-        model.intercepts.into_pyarray(py),
-        iterations,
-        summary(model.proofs.into_iter().sum()),
-    ))
+    let proof = summary(model.proofs.into_iter().sum());
+    Ok((weights, model.intercepts.into_pyarray(py), iterations, proof))
 }
 
 #[pyfunction]

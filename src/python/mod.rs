@@ -7,6 +7,7 @@ mod io;
 mod linear;
 mod model;
 mod search;
+mod specs;
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -66,16 +67,18 @@ mod _core {
     #[pymodule_export]
     use super::fit::{fit, gram};
     #[pymodule_export]
+    use super::io::{
+        format_data, format_model, linear_model, outline, pack, parse_data, parse_model, unpack,
+    };
+    #[pymodule_export]
     use super::linear::{fit_linear, linear_decisions};
     #[pymodule_export]
     use super::model::PyModel;
     #[pymodule_export]
     use super::search::search;
 
-    #[pymodule_init]
-    fn init(module: &Bound<PyModule>) -> PyResult<()> {
-        super::io::register(module)
-    }
+    #[pymodule_export]
+    const FORMAT_VERSION: u32 = crate::io::FORMAT_VERSION;
 
     #[pyfunction]
     fn simd_level() -> &'static str {

@@ -4,8 +4,9 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::Run;
-use super::fit::{FormulationSpec, TaskSpec};
+use super::fit::TaskSpec;
 use super::model::{Summary, summary};
+use super::specs::FormulationSpec;
 use crate::{Fold, Search};
 
 /// The training weights, the class weights and the held-out rows.
