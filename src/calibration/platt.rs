@@ -10,8 +10,8 @@ pub struct Sigmoid {
 }
 
 impl Sigmoid {
-    /// Maximises the weighted likelihood by Newton's method. `labels` are ±1. The targets are
-    /// pulled toward ½ by one pseudo-sample a side, so separable data has a finite optimum.
+    /// Maximises the weighted likelihood. `labels` are ±1. The targets are pulled toward ½ by
+    /// one pseudo-sample a side, so separable data has a finite optimum.
     pub(crate) fn fit(decisions: &[f64], labels: &[f64], weights: &[f64]) -> Self {
         let rows = || decisions.iter().zip(labels).zip(weights).map(|((&x, &y), &w)| (x, y, w));
         let weight_of =
@@ -26,30 +26,21 @@ impl Sigmoid {
         let targets = [1.0 / (negative + 2.0), (positive + 1.0) / (positive + 2.0)];
         let mean = rows().map(|(x, _, w)| w / total * x).sum::<f64>();
         let spread = rows().map(|(x, _, w)| w / total * (x - mean).powi(2)).sum::<f64>().sqrt();
-        let standard = |(x, y, w): (f64, f64, f64)| {
-            ((x - mean) / spread, targets[usize::from(y > 0.0)], w / total)
+        let standard = |(x, y, w): (f64, f64, f64)| Point {
+            x: (x - mean) / spread,
+            target: targets[usize::from(y > 0.0)],
+            weight: w / total,
         };
-        let points: Vec<_> = rows().map(standard).collect();
-        let base_rate: f64 = points.iter().map(|&(_, target, w)| w * target).sum();
-        let mut line = [0.0, (base_rate / (1.0 - base_rate)).ln()];
-        // The loss is convex, so if it rises with the slope at zero, zero is the best slope allowed.
-        let trend: f64 = points.iter().map(|&(x, target, w)| w * x * (target - base_rate)).sum();
+        let points: Vec<Point> = rows().map(standard).collect();
+        let base_rate: f64 = points.iter().map(|point| point.weight * point.target).sum();
+        let flat = (base_rate / (1.0 - base_rate)).ln();
+        // The loss is convex: if it rises with the slope at zero, zero is the best slope allowed.
+        let trend: f64 = points.iter().map(|p| p.weight * p.x * (p.target - base_rate)).sum();
         if spread <= 1e-12 * mean.abs() || trend.is_nan() || trend <= 0.0 {
-            return Self { slope: 0.0, offset: line[1] };
+            return Self { slope: 0.0, offset: flat };
         }
-        let (mut loss, mut step) = newton(&points, line);
-        for _ in 0..200 {
-            let trial = [line[0] + step[0], line[1] + step[1]];
-            if step[0].abs() + step[1].abs() < 1e-7 {
-                line = trial;
-                break;
-            }
-            match newton(&points, trial) {
-                (lower, next) if lower <= loss => (line, loss, step) = (trial, lower, next),
-                _ => step = step.map(|length| length / 2.0),
-            }
-        }
-        Self { slope: line[0] / spread, offset: line[1] - line[0] * mean / spread }
+        let [slope, offset] = minimise(&points, [0.0, flat]);
+        Self { slope: slope / spread, offset: offset - slope * mean / spread }
     }
 
     /// The probability of the positive class.
@@ -58,10 +49,33 @@ impl Sigmoid {
     }
 }
 
-/// The cross-entropy at a line through (decision, target, weight) points, and Newton's step.
-fn newton(points: &[(f64, f64, f64)], [slope, offset]: [f64; 2]) -> (f64, [f64; 2]) {
+/// A standardised decision value, the probability that it should give, and its share of the weight.
+struct Point {
+    x: f64,
+    target: f64,
+    weight: f64,
+}
+
+/// The slope and offset of least cross-entropy, by Newton steps that are halved until they descend.
+fn minimise(points: &[Point], mut line: [f64; 2]) -> [f64; 2] {
+    let (mut loss, mut step) = newton(points, line);
+    for _ in 0..200 {
+        let trial = [line[0] + step[0], line[1] + step[1]];
+        if step[0].abs() + step[1].abs() < 1e-7 {
+            return trial;
+        }
+        match newton(points, trial) {
+            (lower, next) if lower <= loss => (line, loss, step) = (trial, lower, next),
+            _ => step = step.map(|length| length / 2.0),
+        }
+    }
+    line
+}
+
+/// The cross-entropy at a line, and Newton's step from it.
+fn newton(points: &[Point], [slope, offset]: [f64; 2]) -> (f64, [f64; 2]) {
     let (mut loss, mut gradient, mut hessian) = (0.0, [0.0; 2], [1e-14, 0.0, 1e-14]);
-    for &(x, target, weight) in points {
+    for &Point { x, target, weight } in points {
         let logit = slope * x + offset;
         let decay = (-logit.abs()).exp();
         let p = if logit > 0.0 { 1.0 } else { decay } / (1.0 + decay);
