@@ -17,6 +17,10 @@ def dense(matrix):
     return np.asarray(matrix.toarray() if sp.issparse(matrix) else matrix, dtype=float)
 
 
+def decide(model, X):
+    return getattr(model, "decision_function", model.predict)(X)
+
+
 def gram(name, X, Z, gamma=1.0, degree=3, coef0=0.0, order=1.0):
     X, Z = dense(X), dense(Z)
     if name == "linear":

@@ -15,12 +15,13 @@ import scipy.sparse as sp
 import svmrs.dask
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import blobs, kkt_violation
+from reference import blobs, decide, kkt_violation
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from svmrs import SVC, SVR, LinearSVC, NuSVC, NuSVR, OneClassSVM
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 
 
 @pytest.fixture(scope="module")
@@ -31,10 +32,6 @@ def client():
         Client(cluster) as client,
     ):
         yield client
-
-
-def decide(model, X):
-    return getattr(model, "decision_function", model.predict)(X)
 
 
 def assert_same_optimum(model, X, y, weights=None):
@@ -77,7 +74,7 @@ def test_data_frames_probabilities_and_lazy_prediction(client):
 
 
 def test_sparse_blocks(client):
-    X = sp.random_array((600, 200), density=0.05, rng=0).toarray()
+    X = sp.random_array((600, 200), density=0.05, random_state=0).toarray()
     y = X[:, :100].sum(axis=1) > X[:, 100:].sum(axis=1)
     model = svmrs.dask.fit(SVC(), da.from_array(X, (200, -1)).map_blocks(sp.csr_matrix), y)
     assert sp.issparse(model.support_vectors_)
@@ -97,6 +94,7 @@ def at_message(monkeypatch, count, action):
     return sent
 
 
+@posix
 @pytest.mark.parametrize("count", [30, 31])
 def test_a_killed_worker_is_rebuilt(client, monkeypatch, count):
     X, y = blobs(9000)
@@ -118,6 +116,7 @@ def assert_workers_are_empty(client):
     pytest.fail(f"the workers still hold {held}")
 
 
+@posix
 def test_ctrl_c_and_errors_free_the_workers(client, monkeypatch):
     X, y = blobs(20_000)
     model = SVC()

@@ -1,5 +1,6 @@
-"""Every example and every Python block of the manual runs."""
+"""Every example and every Python block of the manual runs, and the reference is complete."""
 
+import inspect
 import re
 import runpy
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+import svmrs
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
@@ -53,3 +55,15 @@ def test_a_page_runs_from_top_to_bottom(path):
         # The padding makes a traceback point to the line of the page.
         code = "\n" * text.count("\n", 0, block.start(2)) + textwrap.dedent(block[2])
         exec(compile(code, str(path), "exec"), names)
+
+
+@pytest.mark.parametrize("module", [svmrs, svmrs.dask, svmrs.kernels, svmrs.plot])
+def test_the_reference_has_every_name_with_its_defaults(module):
+    text = (ROOT / "docs/api.md").read_text("utf-8").replace('"', "'")
+    for name in module.__all__:
+        assert re.search(rf"`{name}[`(]", text)
+        if callable(value := getattr(module, name)):
+            for key, parameter in inspect.signature(value).parameters.items():
+                assert (
+                    parameter.default is parameter.empty or f"{key}={parameter.default!r}" in text
+                )

@@ -47,15 +47,9 @@ def test_layouts_agree(layout):
     assert_array_equal(SVC(gamma=0.01).fit(given, y).decision_function(given), expected)
 
 
-def test_a_memory_map_is_read_in_place(tmp_path):
-    np.save(tmp_path / "X.npy", X)
-    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
-    assert_array_equal(SVC().fit(mapped, y).predict(mapped), SVC().fit(X, y).predict(X))
-
-
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 def test_very_wide_data_stays_sparse(kernel):
-    narrow = sp.random_array((300, 200), density=0.05, rng=0, format="csr")
+    narrow = sp.random_array((300, 200), density=0.05, random_state=0, format="csr")
     wide = sp.csr_array((narrow.data, narrow.indices * 10**7, narrow.indptr), (300, 2 * 10**9))
     found, expected = (
         SVC(kernel=kernel, gamma=0.3, tol=1e-8).fit(M, y).decision_function(M)
@@ -65,7 +59,7 @@ def test_very_wide_data_stays_sparse(kernel):
 
 
 def test_sparse_data_with_one_huge_column():
-    dense = sp.random_array((400, 80), density=0.05, rng=0).toarray()
+    dense = sp.random_array((400, 80), density=0.05, random_state=0).toarray()
     dense[:, 3] = 1.7e9 + np.arange(400) % 3
     labels = np.arange(400) % 2
     model = SVC(gamma=0.5).fit(sp.csr_array(dense), labels)

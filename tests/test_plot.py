@@ -1,8 +1,5 @@
 """What is drawn lies where the model says."""
 
-import subprocess
-import sys
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -220,9 +217,3 @@ def test_bad_input_names_its_cause_and_leaves_no_figure():
         with pytest.raises(error, match=message):
             call()
     assert not plt.get_fignums()
-
-
-def test_without_matplotlib_the_error_names_the_extra():
-    code = "import sys; sys.modules['matplotlib'] = None; import svmrs.plot"
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "pip install 'svmrs[plot]'" in result.stderr

@@ -34,7 +34,11 @@ def state(model):
         (SVC(kernel="linear"), *blobs(5000)),
         (SVC(probability=True, random_state=0), *blobs(1500, 600, 3, sep=0.1)),
         (NuSVC(multi_class="ovr"), *blobs(1500, 100, 3, sep=0.2)),
-        (SVR(), sp.random_array((1500, 900), density=0.05, rng=0), np.sin(np.arange(1500))),
+        (
+            SVR(),
+            sp.random_array((1500, 900), density=0.05, random_state=0),
+            np.sin(np.arange(1500)),
+        ),
     ],
     ids=["narrow", "linear", "wide", "ovr", "sparse"],
 )

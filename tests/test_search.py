@@ -100,7 +100,7 @@ def test_regression_scores_are_grid_search_scores(scoring):
 
 
 def test_wide_sparse_and_precomputed_data():
-    X = sp.random_array((500, 900), density=0.06, rng=0, format="csr")
+    X = sp.random_array((500, 900), density=0.06, random_state=0, format="csr")
     y = X[:, :450].sum(axis=1) > X[:, 450:].sum(axis=1)
     assert_matches_grid_search(SVCCV(**GRID), X, y)
     search = SVCCV(Cs=[0.01, 1], kernel="precomputed", tol=1e-7, scoring="roc_auc")

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import blobs
+from reference import blobs, decide
 from sklearn import svm
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
@@ -34,10 +34,6 @@ from svmrs import (
     kernels,
     shapley_values,
 )
-
-
-def decide(model, X):
-    return getattr(model, "decision_function", model.predict)(X)
 
 
 def enumerated(model, X, background):

@@ -3,14 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import blobs, kkt_violation
+from reference import blobs, decide, kkt_violation
 from sklearn import svm
 from sklearn.base import clone
 from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM
-
-
-def decide(model, X):
-    return getattr(model, "decision_function", model.predict)(X)
 
 
 @pytest.mark.parametrize("n", [60, 900])

@@ -4,7 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import kernels, plot
+    from . import dask as dask
+    from . import kernels
+    from . import plot as plot
     from ._classifiers import SVC, NuSVC
     from ._core import simd_level
     from ._diagnose import Diagnosis, diagnose
@@ -34,7 +36,6 @@ __all__ = [
     "l1_min_c",
     "load",
     "load_libsvm_model",
-    "plot",
     "read_libsvm",
     "save",
     "save_libsvm_model",
@@ -43,6 +44,8 @@ __all__ = [
     "write_libsvm",
 ]
 
+# These need extras, so `import *` and help() must not reach them through __all__.
+_OPTIONAL = ("dask", "plot")
 # Names load on first use, because importing scikit-learn takes most of a second.
 _HOMES = {
     "_classifiers": ("SVC", "NuSVC"),
@@ -61,7 +64,7 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in __all__:
+        if name not in __all__ and name not in _OPTIONAL:
             raise AttributeError(f"module 'svmrs' has no attribute {name!r}")
         home = next((home for home, names in _HOMES.items() if name in names), None)
         module = import_module(f".{home or name}", __name__)

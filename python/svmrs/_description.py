@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from sklearn import model_selection
 
 from . import kernels
 
@@ -101,8 +102,6 @@ def _kernel(name: str) -> Callable[..., Any] | None:
 
 
 def _splitter(name: str) -> Callable[..., Any] | None:
-    from sklearn import model_selection
-
     return getattr(model_selection, name) if name in _SPLITTERS else None
 
 

@@ -10,7 +10,6 @@ from scipy.ndimage import gaussian_filter
 
 from ._fitted import Fitted, column_names, dense, numeric
 from ._margins import Margins, class_margins, class_numbers
-from ._parameters import integer
 from ._types import Data, Floats
 
 try:
@@ -33,12 +32,6 @@ def literal(texts: Iterable[object]) -> list[str]:
     return [str(text).replace("$", r"\$") for text in texts]
 
 
-def check_count(name: str, value: object, least: int) -> None:
-    rule = integer(least)
-    if not rule.accepts(value):
-        raise ValueError(f"{name} must be {rule.text}; got {value!r}")
-
-
 def span(values: Floats, count: int) -> Floats:
     """Even steps over the values, and a little beyond."""
     pad = 0.08 * float(np.ptp(values)) or 0.5
@@ -49,7 +42,6 @@ class Grid:
     """Even steps over the one or two columns of X, and the model's decision values there."""
 
     def __init__(self, model: Fitted, X: Data, resolution: int) -> None:
-        check_count("resolution", resolution, 2)
         if model.kernel == "precomputed":
             raise ValueError("a precomputed kernel has no features to draw; fit with a callable")
         self.model, self.names = model, column_names(X)

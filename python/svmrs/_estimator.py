@@ -10,12 +10,21 @@ from typing import Any, ClassVar
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from . import _core
 from ._parameters import RULES, Rule, check_parameters
 from ._progress import progress_bar
 from ._types import Run
 
+_PARAMETERS = """
+    max_time : float or None, default=None
+        Seconds after which the fit warns and keeps the model that it has reached.
+    n_jobs : int or None, default=None
+        Threads. None and -1 are every core that the process may use. It never changes the model.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+"""
 _CAUSES = {
     "IterationLimit": "it reached max_iter={max_iter}",
     "TimeLimit": "it reached max_time={max_time} s",
@@ -26,8 +35,8 @@ _CAUSES = {
 
 class Estimator(BaseEstimator):
     _rules: ClassVar[Mapping[str, Rule]] = RULES
-    _documented: ClassVar[dict[str, str]] = {}
-    """Text that several docstrings include as ``{name}``."""
+    _documented: ClassVar[dict[str, str]] = {"running": _PARAMETERS}
+    """Text that several docstrings include as ``{name}``. It may include earlier entries."""
     tol: float
     max_iter: int
     max_time: float | None
@@ -36,7 +45,7 @@ class Estimator(BaseEstimator):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)  # type: ignore[no-untyped-call]
-        for name, text in cls._documented.items() if cls.__doc__ else ():
+        for name, text in reversed(cls._documented.items()) if cls.__doc__ else ():
             cls.__doc__ = inspect.cleandoc(cls.__doc__ or "").replace(
                 f"{{{name}}}", inspect.cleandoc(text)
             )
@@ -49,7 +58,9 @@ class Estimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
+        kernel = getattr(self, "kernel", None)
         tags.input_tags.sparse = True
+        tags.input_tags.pairwise = isinstance(kernel, str) and kernel == "precomputed"
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -67,14 +78,24 @@ class Estimator(BaseEstimator):
 
     def to_sklearn(self) -> BaseEstimator:
         """Return the equivalent fitted scikit-learn estimator, for tools such as skl2onnx."""
+        # Only an export should pay for importing sklearn.svm.
         from ._export import to_sklearn
 
-        return to_sklearn(self)
+        return to_sklearn(self._predictor())
+
+    def _predictor(self) -> Any:
+        """The fitted estimator that does the predicting: this one, or a search's best."""
+        check_is_fitted(self)
+        return self
 
     def _threads(self) -> int | None:
         if self.n_jobs is None or self.n_jobs > 0:
             return self.n_jobs
         return max(1, _core.available_threads() + 1 + self.n_jobs)
+
+    def _run(self) -> Run:
+        """For a call that has no time limit and shows no progress."""
+        return self._threads(), None, None
 
     def _iteration_limit(self) -> int | None:
         return None if self.max_iter == -1 else self.max_iter
@@ -82,7 +103,7 @@ class Estimator(BaseEstimator):
     @contextmanager
     def _fitting(self) -> Iterator[Run]:
         """Checks and records the parameters, and restores the estimator if the fit fails."""
-        check_parameters(self, self._rules)
+        check_parameters(type(self).__name__, vars(self), self._rules)
         before = vars(self).copy()
         try:
             self._fit_params = {

@@ -10,21 +10,17 @@ import sklearn
 from sklearn import svm
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
-from ._estimator import Estimator
 from ._files import Outline
-from ._machine import KernelMachine
-from ._persistence import predictor
+from ._parameters import LIBSVM_KERNELS
 from ._types import Data, Floats
 
-_KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 _PROBES = 32
 _COUPLING_ERROR = 0.03
 """scikit-learn couples pairwise probabilities by an iteration that it stops early."""
 
 
-def to_sklearn(model: Estimator) -> BaseEstimator:
-    source = predictor(model)
-    kernel_machine = isinstance(source, KernelMachine)
+def to_sklearn(source: Any) -> BaseEstimator:
+    kernel_machine = hasattr(source, "support_")
     if kernel_machine:
         _check_expressible(source)
     try:
@@ -43,11 +39,12 @@ def to_sklearn(model: Estimator) -> BaseEstimator:
     return twin
 
 
-def _check_expressible(source: KernelMachine) -> None:
+def _check_expressible(source: Any) -> None:
     outline = Outline.of(source._model)
-    if source._function is not None or outline.kernel not in _KERNELS:
+    if source._function is not None or outline.kernel not in LIBSVM_KERNELS:
         kernel = source._function[0] if source._function else outline.kernel
-        raise ValueError(f"scikit-learn has no kernel {kernel!r}; it has {', '.join(_KERNELS)}")
+        known = ", ".join(LIBSVM_KERNELS)
+        raise ValueError(f"scikit-learn has no kernel {kernel!r}; it has {known}")
     if outline.one_vs_rest and len(outline.present) > 2:
         raise ValueError("scikit-learn's SVC is one-vs-one; fit with multi_class='ovo'")
     if not all(outline.present):

@@ -158,8 +158,8 @@ class Fitted:
             return dense(numeric(take(rows))[:, columns])
         if self.spec is None:
             return evaluate(self.svm._function[0], take(rows), take(columns))
-        run = self.svm._threads(), None, None
-        return _core.gram(self.spec, as_table(take(rows)), as_table(take(columns)), run)
+        left, right = as_table(take(rows)), as_table(take(columns))
+        return _core.gram(self.spec, left, right, self.svm._run())
 
     def holds_support(self, X: Data) -> bool:
         """Whether X has the support vectors where the training samples had them."""

@@ -10,8 +10,8 @@ from . import _core
 from ._files import DataFile, Extras, FilePath, Outline, integer_labels, read_model, write
 from ._inputs import as_sparse, as_table, as_values
 from ._machine import KernelMachine
-from ._parameters import BOOLEAN, NONE, InvalidParameterError, integer
-from ._persistence import estimator_class, predictor, with_model
+from ._parameters import BOOLEAN, NONE, check_parameters, integer
+from ._persistence import ESTIMATORS, predictor, with_model
 from ._types import Data
 
 _RULES = {"n_features": NONE | integer(1, 2**31 - 1), "zero_based": NONE | BOOLEAN}
@@ -43,7 +43,7 @@ def read_libsvm(
     y : ndarray of shape (n_samples,)
         Both float64, and again for each further file.
     """
-    _check(n_features=n_features, zero_based=zero_based)
+    check_parameters("read_libsvm", locals(), _RULES)
     paths = [os.fspath(name) for name in (path, *more)]
     files = [DataFile.read(name) for name in paths]
     first = _first_index(paths, files, n_features, zero_based)
@@ -85,7 +85,7 @@ def write_libsvm(X: Data, y: Data, path: FilePath, *, zero_based: bool = False) 
 
     The file is replaced in one step, and compressed if its name ends in .gz, .bz2 or .xz.
     """
-    _check(zero_based=zero_based)
+    check_parameters("write_libsvm", locals(), _RULES)
     write(path, _core.format_data(as_table(X), as_values(y, None), bool(zero_based), False))
 
 
@@ -108,12 +108,12 @@ def load_libsvm_model(
         Whether the training file's first column had the index 0. None is whether a support
         vector has that index.
     """
-    _check(n_features=n_features, zero_based=zero_based)
+    check_parameters("load_libsvm_model", locals(), _RULES)
     model, extras, _ = read_model(path, zero_based, n_features or 0)
     outline = Outline.of(model)
     if outline.width > (n_features or outline.width):
         raise ValueError(f"{path}: the model uses {outline.width} features, not only {n_features}")
-    estimator = estimator_class(outline.estimator)(
+    estimator = ESTIMATORS[outline.estimator](
         kernel=outline.kernel, degree=outline.degree, coef0=outline.coef0
     )
     if outline.kernel not in ("linear", "precomputed"):
@@ -140,7 +140,7 @@ def save_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) -
     precomputed kernels. Anything else is refused. ``zero_based`` says whether the data files that
     svm-predict will read give the first column the index 0.
     """
-    _check(zero_based=zero_based)
+    check_parameters("save_libsvm_model", locals(), _RULES)
     machine = predictor(model)
     if not isinstance(machine, KernelMachine):
         name = type(machine).__name__
@@ -155,9 +155,3 @@ def save_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) -
     if len(extras.labels) > 2 and getattr(machine, "break_ties", False):
         raise ValueError("LIBSVM's format cannot hold break_ties=True; set it to False")
     write(path, _core.format_model(machine._model, extras, bool(zero_based), None))
-
-
-def _check(**arguments: object) -> None:
-    for name, value in arguments.items():
-        if not _RULES[name].accepts(value):
-            raise InvalidParameterError(f"{name} must be {_RULES[name].text}. Got {value!r}.")

@@ -1,7 +1,6 @@
 """LinearSVC, LinearSVR and l1_min_c."""
 
 from collections.abc import Mapping
-from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -39,12 +38,7 @@ _PARAMETERS = """
         Whether a refit may start from the last solution. The optimum is the same.
     max_iter : int, default=1000
         The most epochs and Newton steps for each problem; -1 is no limit.
-    max_time : float or None, default=None
-        Seconds after which the fit warns and keeps the model that it has reached.
-    n_jobs : int or None, default=None
-        Threads. None and -1 are every core that the process may use. It never changes the model.
-    verbose : bool, default=False
-        Whether to show a progress bar.
+    {running}
     dual, random_state
         Accepted and without effect: the method follows the data, and the result is not random.
 
@@ -129,7 +123,7 @@ class LinearMachine(Estimator):
         return weights.ravel(), np.zeros(len(weights)) + self.intercept_
 
     def _decisions(self, X: Data) -> Floats:
-        model, run = self._model(), (self._threads(), None, None)
+        model, run = self._model(), self._run()
         decisions = _core.linear_decisions(features(self, X, reset=False), model, run)
         return decisions.ravel() if decisions.shape[1] == 1 else decisions
 
@@ -271,10 +265,8 @@ def l1_min_c(
     `loss` is "squared_hinge", for LinearSVC, or "log", for logistic regression. The other
     parameters are those of LinearSVC.
     """
-    given = SimpleNamespace(
-        loss=loss, fit_intercept=fit_intercept, intercept_scaling=intercept_scaling
-    )
-    check_parameters(given, _RULES | {"loss": one_of("squared_hinge", "log")}, "l1_min_c")
+    given = {"loss": loss, "fit_intercept": fit_intercept, "intercept_scaling": intercept_scaling}
+    check_parameters("l1_min_c", given, _RULES | {"loss": one_of("squared_hinge", "log")})
     X = check_array(X, accept_sparse=["csr", "csc"], input_name="X")
     classes, labels = as_labels(y, l1_min_c)
     if len(labels) != X.shape[0]:

@@ -7,14 +7,13 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _core
 from ._callable import Samples, against_support, evaluate
 from ._estimator import Estimator
 from ._inputs import as_sparse, as_weights, features, shape_of
-from ._types import Data, Floats, KernelSpec, Spread, Task
+from ._types import Data, Floats, KernelSpec, Spread, Task, cache_bytes, named_kernel
 from .kernels import Kernel
 
 KernelChoice: TypeAlias = str | Kernel | Callable[[Data, Data], Data]
@@ -40,12 +39,7 @@ _PARAMETERS = """
         after a small change of the parameters, or when rows were appended.
     max_iter : int, default=-1
         The most solver steps for each problem; -1 is no limit.
-    max_time : float or None, default=None
-        Seconds after which the fit warns and keeps the model that it has reached.
-    n_jobs : int or None, default=None
-        Threads. None and -1 are every core that the process may use. It never changes the model.
-    verbose : bool, default=False
-        Whether to show a progress bar.
+    {running}
 
     Attributes
     ----------
@@ -87,11 +81,6 @@ class KernelMachine(Estimator):
     warm_start: bool
     cache_size: float | None
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
-        return tags
-
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
 
@@ -120,10 +109,9 @@ class KernelMachine(Estimator):
     def _task(self, X: Data, y: Data, sample_weight: Data) -> tuple[Task, Samples | None]:
         """The fit as the core reads it, and the samples of a callable kernel."""
         given, kernel, samples = vars(self), self.kernel, None
-        cache_bytes = None if self.cache_size is None else int(min(self.cache_size, 1e9) * 2**20)
         task = Task(
             (self._formulation, given.get("C", 1), given.get("nu", 1), given.get("epsilon", 0)),
-            (self.tol, self._iteration_limit(), bool(self.shrinking), cache_bytes),
+            (self.tol, self._iteration_limit(), bool(self.shrinking), cache_bytes(self.cache_size)),
         )
         if isinstance(X, Spread) and isinstance(kernel, str | Kernel):
             named = np.empty((0, X.features)) if X.columns is None else X.columns
@@ -148,10 +136,7 @@ class KernelMachine(Estimator):
     def _kernel_spec(self, kernel: str | Kernel) -> KernelSpec | None:
         if isinstance(kernel, Kernel):
             return kernel._resolve(self.gamma)
-        coef0 = 0.0 if kernel == "linear" else self.coef0
-        return (
-            None if kernel == "precomputed" else KernelSpec(kernel, self.gamma, self.degree, coef0)
-        )
+        return named_kernel(kernel, self.gamma, self.degree, self.coef0)
 
     def _samples(self, X: Data, *, reset: bool) -> Samples:
         samples = Samples(X)
@@ -204,7 +189,7 @@ class KernelMachine(Estimator):
         return self._model
 
     def _predict(self, X: Data, output: str) -> Floats:
-        model, run = self._fitted(), (self._threads(), None, None)
+        model, run = self._fitted(), self._run()
         if self._function is None:
             return model.predict(features(self, X, reset=False), output, run)
         function, support = self._function

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "laplace", "bessel", "anova", "spline")
+LIBSVM_KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
+"""In the order of svm-train's -t. They are also those of scikit-learn."""
 
 
 class Rule(NamedTuple):
@@ -47,7 +48,7 @@ RULES = {
     "degree": integer(0, 1000),
     "epsilon": NOT_NEGATIVE,
     "gamma": one_of("scale", "auto") | NOT_NEGATIVE,
-    "kernel": one_of(*KERNEL_NAMES, "precomputed")
+    "kernel": one_of(*LIBSVM_KERNELS, "laplace", "bessel", "anova", "spline")
     | Rule("a callable", lambda value: callable(value) and not isinstance(value, type)),
     "max_iter": integer(-1),
     "max_time": NONE | number("a number of seconds > 0", lambda value: value > 0),
@@ -70,10 +71,10 @@ class InvalidParameterError(ValueError, TypeError):
     """A parameter has the wrong type or value."""
 
 
-def check_parameters(owner: object, rules: Mapping[str, Rule], title: str = "") -> None:
-    for name, value in vars(owner).items():
+def check_parameters(owner: str, values: Mapping[str, object], rules: Mapping[str, Rule]) -> None:
+    for name, value in values.items():
         if name in rules and not rules[name].accepts(value):
             raise InvalidParameterError(
-                f"The {name!r} parameter of {title or type(owner).__name__} must be "
+                f"The {name!r} parameter of {owner} must be "
                 f"{rules[name].text}. Got {value!r} instead."
             )

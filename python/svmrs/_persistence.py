@@ -2,24 +2,27 @@
 
 import json
 import warnings
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.utils.validation import check_is_fitted
 
 from . import _core
+from ._classifiers import SVC, NuSVC
 from ._description import NotDataError, decode, encode
 from ._estimator import Estimator
 from ._files import FilePath, Outline, reading, write
 from ._inputs import as_sparse, as_table, shape_of
+from ._linear import LinearSVC, LinearSVR
 from ._machine import KernelMachine
+from ._one_class import OneClassSVM
+from ._regressors import SVR, NuSVR
+from ._search import SVCCV, SVRCV
 
-_ESTIMATORS = (
-    *("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"),
-    *("LinearSVC", "LinearSVR", "SVCCV", "SVRCV"),
-)
+ESTIMATORS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC, LinearSVR, SVCCV, SVRCV)
+}
 _BESIDE_THE_MODEL = (
     *("classes_", "class_weight_", "feature_names_in_", "n_features_in_", "shape_fit_"),
     *("density_marks_", "laplace_scale_"),
@@ -54,21 +57,13 @@ def load(path: FilePath) -> Any:
             raise ValueError(f"the estimator's description is invalid ({error!r})") from None
 
 
-def estimator_class(name: str) -> Any:
-    if name not in _ESTIMATORS:
-        raise ValueError(f"there is no estimator named {name!r}; upgrade svmrs")
-    return getattr(import_module("svmrs"), name)
-
-
 def predictor(model: Any) -> Any:
-    """The fitted estimator that does the predicting: the model itself, or a search's best."""
     if not isinstance(model, Estimator):
         raise TypeError(
             f"expected a fitted estimator of svmrs, and got a {type(model).__name__}; a pipeline "
             "can be pickled"
         )
-    check_is_fitted(model)
-    return getattr(model, "best_estimator_", model)
+    return model._predictor()
 
 
 def with_model(machine: KernelMachine, model: _core.Model) -> KernelMachine:
@@ -89,7 +84,7 @@ def _core_model(estimator: Any) -> _core.Model:
 
 def _describe(estimator: Any) -> dict[str, Any]:
     name = type(estimator).__name__
-    if name not in _ESTIMATORS or type(estimator) is not estimator_class(name):
+    if type(estimator) is not ESTIMATORS.get(name):
         raise TypeError(f"save holds no code, so it cannot hold the subclass {name}; use pickle")
     fitted = {k: v for k, v in vars(estimator).items() if k.endswith("_") and k[0] != "_"}
     description: dict[str, Any] = {"estimator": name}
@@ -124,7 +119,10 @@ def _plain(parameters: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
 
 
 def _restore(description: dict[str, Any], model: _core.Model) -> Any:
-    estimator = estimator_class(description["estimator"])()
+    name = description["estimator"]
+    if name not in ESTIMATORS:
+        raise ValueError(f"there is no estimator named {name!r}; upgrade svmrs")
+    estimator = ESTIMATORS[name]()
     defaults: dict[str, Any] = estimator.get_params(deep=False)
 
     # A parameter that a release has added keeps its default, and one that it lacks is ignored.
@@ -145,7 +143,7 @@ def _restore(description: dict[str, Any], model: _core.Model) -> Any:
     if sizes != (outline.width, len(outline.present)):
         raise ValueError("its features or classes are not those of the model")
     if isinstance(estimator, KernelMachine):
-        if description["estimator"] != outline.estimator:
+        if name != outline.estimator:
             raise ValueError(f"the model is that of a {outline.estimator}")
         return with_model(estimator, model)
     weights = model.support_vectors()

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -75,13 +74,12 @@ class KernelSearch(Estimator):
     scoring: Any
     kernel: KernelChoice
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
-        return tags
-
     def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
         """Search, then fit the best point on all rows. Weights count in the scores too."""
+        self._fit(X, y, sample_weight, groups)
+        return self
+
+    def _fit(self, X: Data, y: Data, sample_weight: Data, groups: Data) -> None:
         with self._fitting() as run:
             shared = self._searched().get_params().keys() & self._fit_params.keys()
             template = self._searched(**{name: self._fit_params[name] for name in shared})
@@ -95,7 +93,6 @@ class KernelSearch(Estimator):
                     setattr(self, name, getattr(self.best_estimator_, name))
         reached = f"a KKT violation of {validation.violation:.3g} on a fold"
         self._warn_unless_converged(validation.status, reached)
-        return self
 
     def _units(self, validation: Validation) -> dict[str, float]:
         """The natural size of each parameter that can be searched."""
@@ -160,19 +157,17 @@ class KernelSearch(Estimator):
             "rank_test_score": rankdata(-_comparable(means), "min").astype(np.int32),
         }
         self.best_index_ = int(_comparable(means).argmax())
-        self.best_params_, self.best_score_ = (
-            params[self.best_index_],
-            float(means[self.best_index_]),
-        )
+        self.best_params_ = params[self.best_index_]
+        self.best_score_ = float(means[self.best_index_])
 
-    def _best(self) -> Any:
+    def _predictor(self) -> Any:
         if "best_estimator_" not in vars(self):
             check_is_fitted(self)
         return self.best_estimator_
 
     def predict(self, X: Data) -> NDArray[Any]:
         """Return the best estimator's predictions."""
-        predictions: NDArray[Any] = self._best().predict(X)
+        predictions: NDArray[Any] = self._predictor().predict(X)
         return predictions
 
 
@@ -219,7 +214,7 @@ class SVCCV(ClassifierMixin, KernelSearch):
 
     def decision_function(self, X: Data) -> Floats:
         """Return the best estimator's decision values."""
-        values: Floats = self._best().decision_function(X)
+        values: Floats = self._predictor().decision_function(X)
         return values
 
     def _has_probabilities(self) -> bool:
@@ -228,8 +223,14 @@ class SVCCV(ClassifierMixin, KernelSearch):
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Data) -> Floats:
         """Return the best estimator's probabilities. It needs ``probability=True``."""
-        probabilities: Floats = self._best().predict_proba(X)
+        probabilities: Floats = self._predictor().predict_proba(X)
         return probabilities
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Data) -> Floats:
+        """Return the logarithm of predict_proba."""
+        logarithms: Floats = self._predictor().predict_log_proba(X)
+        return logarithms
 
 
 class SVRCV(RegressorMixin, KernelSearch):

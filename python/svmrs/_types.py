@@ -27,6 +27,17 @@ class KernelSpec(NamedTuple):
     order: float = 1.0
 
 
+def named_kernel(name: str, gamma: float | str, degree: int, coef0: float) -> KernelSpec | None:
+    """None if it is precomputed. As in LIBSVM, the linear kernel ignores coef0."""
+    if name == "precomputed":
+        return None
+    return KernelSpec(name, gamma, degree, 0.0 if name == "linear" else coef0)
+
+
+def cache_bytes(megabytes: float | None) -> int | None:
+    return None if megabytes is None else int(min(megabytes, 1e9) * 2**20)
+
+
 class LabelSpec(NamedTuple):
     labels: NDArray[np.uint32]
     class_weights: Floats

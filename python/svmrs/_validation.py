@@ -33,7 +33,7 @@ class Validation:
         self.task = self.reader._task(X, y, sample_weight)[0]
         # A fit of no steps checks the data, and finds the gamma that "scale" stands for.
         idle = self.task._replace(options=(template.tol, 0, False, 0))
-        self.gamma = _core.fit(idle, (template._threads(), None, None)).gamma()
+        self.gamma = _core.fit(idle, template._run()).gamma()
         labels = self.task.labels
         self.y = self.reader.classes_[labels.labels] if labels else self.task.values
         self.samples = Samples(X if self.task.function or hasattr(X, "shape") else np.asarray(X))
@@ -126,13 +126,8 @@ class Replay:
         predictions: Floats,
         scores: Floats,
     ) -> None:
-        self._validation, self._point, self._train, self.held_out = (
-            validation,
-            point,
-            train,
-            held_out,
-        )
-        self._predictions, self._scores = predictions, scores
+        self._validation, self._point, self._train = validation, point, train
+        self.held_out, self._predictions, self._scores = held_out, predictions, scores
         self._real: Any = None
         if is_classifier(validation.template):
             self.classes_ = validation.reader.classes_

@@ -9,11 +9,8 @@ import itertools
 import time
 from typing import Any, TypeVar
 
-import dask.array as da
 import numpy as np
 import scipy.sparse as sp
-from dask.delayed import delayed
-from distributed import Client, get_client, get_worker
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -22,6 +19,13 @@ from ._inputs import as_table
 from ._machine import KernelMachine
 from ._types import Data, Spread
 from .kernels import Kernel
+
+try:
+    import dask.array as da
+    from dask.delayed import delayed
+    from distributed import Client, get_client, get_worker
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("svmrs.dask needs Dask: pip install 'svmrs[dask]'") from error
 
 __all__ = ["fit", "predict"]
 

@@ -52,7 +52,7 @@ class Kernel(BaseEstimator):
         return _core.gram(self._resolve("auto"), left, right, (None, None, None))
 
     def _resolve(self, default_gamma: float | str) -> KernelSpec:
-        check_parameters(self, _RULES)
+        check_parameters(type(self).__name__, vars(self), _RULES)
         gamma = getattr(self, "gamma", None)
         return self._spec(default_gamma if gamma is None else gamma)
 

@@ -18,12 +18,15 @@ from . import _drawing as draw
 from ._drawing import BLUE, INK, ORANGE, literal
 from ._fitted import Fitted
 from ._margins import Margins
+from ._parameters import check_parameters, integer
 from ._types import Data
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 __all__ = ["attributions", "decision_boundary", "score_map", "tube"]
+
+_RULES = {"max_features": integer(1), "resolution": integer(2)}
 
 
 def decision_boundary(
@@ -45,6 +48,7 @@ def decision_boundary(
     resolution : int, default=250
         The points along each axis at which the model is evaluated.
     """
+    check_parameters("decision_boundary", locals(), _RULES)
     fitted = Fitted(model)
     grid = draw.Grid(fitted, X, resolution)
     seen = fitted.transform(X)
@@ -84,6 +88,7 @@ def tube(
     resolution : int, default=500
         The points at which the model is evaluated.
     """
+    check_parameters("tube", locals(), _RULES)
     fitted = Fitted(model)
     if fitted.task != "values":
         raise TypeError(f"tube needs a regressor; for {fitted.svm!r} use decision_boundary")
@@ -189,10 +194,10 @@ def attributions(
     max_features : int, default=12
         The most features to name. One more bar stands for the others.
     """
+    check_parameters("attributions", locals(), _RULES)
     table = np.atleast_2d(np.asarray(values, dtype=np.float64))
     if table.ndim > 3 or not table.size or not np.isfinite(table).all():
         raise ValueError(f"values must be finite, with 1 to 3 axes; got the shape {table.shape}")
-    draw.check_count("max_features", max_features, 1)
     width = table.shape[1]
     names = [f"x{k}" for k in range(width)] if feature_names is None else literal(feature_names)
     if len(names) != width:

@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 from .._parameters import RULES, Rule
 
 TYPES = ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR")
-KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 
 
 class Parser(argparse.ArgumentParser):

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._files import DataFile, Extras, integer_labels, write
-from .._parameters import FINITE, NOT_NEGATIVE, integer
+from .._parameters import FINITE, LIBSVM_KERNELS, NOT_NEGATIVE, integer
 from .._progress import progress_bar
-from .._types import Floats, KernelSpec, LabelSpec, ShowProgress, Table, Task
+from .._types import Floats, LabelSpec, ShowProgress, Table, Task, cache_bytes, named_kernel
 from . import report
-from .options import KERNELS, TYPES, Parser, check_output, checked
+from .options import TYPES, Parser, check_output, checked
 
 _NOISE_FOLDS = 5
 
@@ -92,24 +92,19 @@ class _Problem:
 
     def __init__(self, data: DataFile, options: Namespace) -> None:
         self.options, self.targets = options, data.labels
-        name, kernel = TYPES[options.type], KERNELS[options.kernel]
+        name, kernel = TYPES[options.type], LIBSVM_KERNELS[options.kernel]
         self.regression = name.endswith("SVR")
         self.labels: list[int] = []
         self.serials: list[int] | None = None
         self.table: Table = data.table()
-        spec = None
         if kernel == "precomputed":
             self.table, self.serials = _kernel_matrix(data, options.training_file)
-        else:
-            gamma = options.gamma or 1 / max(data.largest_index, 1)
-            coef0 = 0.0 if kernel == "linear" else options.coef0
-            spec = KernelSpec(kernel, gamma, options.degree, coef0)
-        cache = None if options.cache_size is None else int(min(options.cache_size, 1e9) * 2**20)
+        gamma = options.gamma or 1 / max(data.largest_index, 1)
         self.task = Task(
             (name, options.C, options.nu, options.epsilon),
-            (options.tol, None, bool(options.shrinking), cache),
+            (options.tol, None, bool(options.shrinking), cache_bytes(options.cache_size)),
             table=self.table,
-            kernel=spec,
+            kernel=named_kernel(kernel, gamma, options.degree, options.coef0),
             labels=self._classes() if name.endswith("SVC") else None,
             values=self.targets if self.regression else None,
         )

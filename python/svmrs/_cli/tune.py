@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._files import DataFile, integer_labels, write
-from .._parameters import FINITE, RULES, Rule, integer
+from .._parameters import FINITE, LIBSVM_KERNELS, RULES, Rule, integer
 from . import report
-from .options import KERNELS, Parser, check_output
+from .options import Parser, check_output
 from .ranges import Ranges
 
 _SPARSE_DENSITY = 0.2
@@ -87,7 +87,7 @@ def _parse(arguments: list[str]) -> Namespace:
     options = parser.parse(arguments)
     if options.epsilon and options.type != 3:
         parser.error("-p needs -s 3")
-    if options.gamma and KERNELS[options.kernel] == "linear":
+    if options.gamma and LIBSVM_KERNELS[options.kernel] == "linear":
         parser.error("-g needs a kernel other than -t 0")
     return options
 
@@ -108,7 +108,7 @@ def _search(options: Namespace) -> Any:
     shared = {
         "Cs": options.C,
         "gammas": options.gamma,
-        "kernel": KERNELS[options.kernel],
+        "kernel": LIBSVM_KERNELS[options.kernel],
         "n_jobs": options.n_jobs,
         "verbose": sys.stderr.isatty() and not options.quiet,
     }

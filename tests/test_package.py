@@ -1,0 +1,26 @@
+"""The package needs its extras only for the modules that use them."""
+
+import subprocess
+import sys
+
+WITHOUT_EXTRAS = """
+import pydoc, sys
+sys.modules.update(matplotlib=None, dask=None, distributed=None)
+import svmrs
+from svmrs import *
+print(pydoc.plain(pydoc.render_doc(svmrs)))
+for name in "dask", "plot":
+    try:
+        getattr(svmrs, name)
+    except ModuleNotFoundError as error:
+        print(error)
+"""
+
+
+def test_without_extras_help_works_and_their_modules_name_them():
+    command = [sys.executable, "-X", "utf8", "-c", WITHOUT_EXTRAS]
+    shown = subprocess.check_output(command, encoding="utf-8")
+    assert "class SVC(" in shown
+    assert "{running}" not in shown
+    assert "pip install 'svmrs[dask]'" in shown
+    assert "pip install 'svmrs[plot]'" in shown
