@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kkt_violation
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -97,6 +98,22 @@ def test_regression_scores_are_grid_search_scores(scoring):
     assert_matches_grid_search(
         SVRCV(**GRID, epsilons=[0.3, 0.05], scoring=scoring), frame, np.sin(X[:, 0])
     )
+
+
+def test_a_fold_of_equal_targets_scores_as_in_grid_search():
+    X, _ = blobs()
+    y = np.where(np.arange(60) < 20, 1.0, X[:, 0])
+    assert_matches_grid_search(SVRCV(Cs=[1, 4], gammas=[0.3], epsilons=[0.1], cv=3), X, y)
+
+
+def test_a_search_has_the_probabilities_of_its_best_and_warns_at_its_caller():
+    X, y = blobs(600)
+    search = SVCCV(Cs=[1], gammas=[1], probability=True, max_iter=3)
+    with pytest.warns(ConvergenceWarning) as warned:
+        search.fit(X, y)
+    assert warned[-1].filename == __file__
+    assert_array_equal(search.predict_log_proba(X), search.best_estimator_.predict_log_proba(X))
+    assert not hasattr(SVCCV(), "predict_log_proba")
 
 
 def test_wide_sparse_and_precomputed_data():

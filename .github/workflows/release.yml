@@ -29,6 +29,12 @@ jobs:
           python -m pip install --upgrade pip
           python -m pip install dist/*.whl --group test
           python -m pytest -q
+      - name: Test with the oldest supported dependencies
+        if: matrix.os == 'ubuntu-latest'
+        run: |
+          python -m venv "$RUNNER_TEMP/oldest"
+          python -m pip --python "$RUNNER_TEMP/oldest" install dist/*.whl --group oldest
+          "$RUNNER_TEMP/oldest/bin/pytest" -q
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.os }}

@@ -77,7 +77,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         labels = self._predict(X, "highest score" if self.break_ties else "labels")
-        return self.classes_[labels.ravel().astype(np.intp)]
+        return self.classes_.take(labels.ravel().astype(np.intp))
 
     def _calibrates(self) -> bool:
         return bool(self.probability) and not isinstance(self.probability, str)

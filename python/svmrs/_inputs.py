@@ -32,6 +32,11 @@ def as_table(X: Data, owner: object = None) -> Table:
 def _converted(X: Data, owner: object) -> Data:
     if np.ma.is_masked(X):
         raise ValueError("X has masked values; impute or drop them")
+    if hasattr(X, "iloc") and hasattr(X, "to_numpy") and X.ndim == 2 and X.size:
+        # check_array takes most of a millisecond to learn that a DataFrame is plain numbers.
+        dtypes = set(X.dtypes.tolist())
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            return X.to_numpy(np.float32 if np.result_type(*dtypes) == np.float32 else np.float64)
     try:
         return check_array(
             X,
@@ -96,20 +101,24 @@ def as_sparse(matrix: Table) -> Data:
 def features(estimator: Any, X: Data, *, reset: bool) -> Table:
     """X as a table, once its columns are recorded in, or compared with, the estimator."""
     table = as_table(X, estimator)
-    width = shape_of(table)[1]
-    if table is not X or "feature_names_in_" in vars(estimator):
-        named = X if hasattr(X, "columns") else np.broadcast_to(0.0, (1, width))
+    width, names = shape_of(table)[1], vars(estimator).get("feature_names_in_")
+    columns = getattr(X, "columns", None)
+    # validate_data can take longer than a prediction, so it sees only what it might act on.
+    if columns is None and names is None:
+        if reset:
+            estimator.n_features_in_ = width
+        settled = width == estimator.n_features_in_
+    else:
+        settled = not (reset or columns is None or names is None) and list(columns) == list(names)
+    if not settled:
+        named = np.broadcast_to(0.0, (1, width)) if columns is None else X
         validate_data(estimator, named, reset=reset, skip_check_array=True)
-    elif reset:
-        estimator.n_features_in_ = width
-    elif width != estimator.n_features_in_:
-        validate_data(estimator, X, reset=False)
     return table
 
 
 def _column(y: Data, owner: object) -> NDArray[Any]:
     if y is None:
-        name = type(owner).__name__
+        name = getattr(owner, "__name__", type(owner).__name__)
         raise ValueError(f"{name} requires y to be passed, but the target y is None")
     plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c"
     return y if plain else column_or_1d(y, warn=True)  # type: ignore[no-any-return]
@@ -133,13 +142,17 @@ def as_labels(y: Data, owner: object) -> tuple[NDArray[Any], NDArray[np.uint32]]
         row = np.flatnonzero(~np.isfinite(y))[0]
         raise ValueError(f"y contains {'NaN' if np.isnan(y[row]) else 'infinity'} at row {row}")
     try:
-        classes = np.unique(y)
+        # Sorting Python objects is slow, so only the distinct ones are sorted.
+        classes = np.unique(np.fromiter(set(y), object) if y.dtype == object else y)
     except TypeError as error:
         row = next((row for row, label in enumerate(y) if type(label) is not type(y[0])), 0)
         raise TypeError(
             f"y has missing labels, or labels of mixed types: {y[0]!r} at row 0 and {y[row]!r} "
             f"at row {row}"
         ) from error
+    if y.dtype == object and all(isinstance(label, str) for label in classes):
+        numbers = {label: number for number, label in enumerate(classes)}
+        return classes, np.fromiter(map(numbers.__getitem__, y), np.uint32, len(y))
     if y.dtype.kind not in "biuU":
         check_classification_targets(y)
     return classes, np.asarray(classes.searchsorted(y), np.uint32)

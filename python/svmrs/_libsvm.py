@@ -86,7 +86,7 @@ def write_libsvm(X: Data, y: Data, path: FilePath, *, zero_based: bool = False) 
     The file is replaced in one step, and compressed if its name ends in .gz, .bz2 or .xz.
     """
     check_parameters("write_libsvm", locals(), _RULES)
-    write(path, _core.format_data(as_table(X), as_values(y, None), bool(zero_based), False))
+    write(path, _core.format_data(as_table(X), as_values(y, write_libsvm), bool(zero_based), False))
 
 
 def load_libsvm_model(

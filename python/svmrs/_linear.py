@@ -192,7 +192,7 @@ class LinearSVC(ClassifierMixin, LinearMachine):
         chosen: NDArray[np.intp] = (
             values.argmax(1) if values.ndim == 2 else (values > 0).astype(np.intp)
         )
-        return self.classes_[chosen]
+        return self.classes_.take(chosen)
 
     def sparsify(self) -> Self:
         """Store coef_ as a CSR matrix."""

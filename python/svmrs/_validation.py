@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
-from sklearn.metrics import check_scoring
+from sklearn.metrics import accuracy_score, check_scoring, r2_score
 from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags
 
@@ -92,8 +92,7 @@ class Validation:
     def _apply(self, scorer: Any, model: "Replay", test: NDArray[Any]) -> float:
         weights = None if self.task.weights is None else self.task.weights[test]
         if scorer is None:
-            score = type(self.reader).score
-            return float(score(model, model.held_out, self.y[test], weights))
+            return self._default_score(model.predict(model.held_out), self.y[test], weights)
         weighted = (
             {"sample_weight": weights} if weights is not None and _takes_weights(scorer) else {}
         )
@@ -103,6 +102,24 @@ class Validation:
             if "predict_proba" not in str(error):
                 raise
             raise ValueError("this scoring needs probabilities; set probability=True") from error
+
+    def _default_score(self, predicted: Any, truth: Any, weights: Floats | None) -> float:
+        """Accuracy or R².
+
+        scikit-learn's metrics take longer to check their input than a small fit takes, so they
+        are left the folds with no weight or no spread.
+        """
+        counted = truth if weights is None else truth[weights > 0]
+        if self.task.labels:
+            if len(counted):
+                return float(np.average(predicted == truth, weights=weights))
+            return float(accuracy_score(truth, predicted, sample_weight=weights))
+        if len(counted) and np.ptp(counted):
+            error = np.average((truth - predicted) ** 2, weights=weights)
+            spread = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
+            if spread:
+                return float(1 - error / spread)
+        return float(r2_score(truth, predicted, sample_weight=weights))
 
 
 def _takes_weights(scorer: Any) -> bool:
