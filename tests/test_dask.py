@@ -94,6 +94,30 @@ def at_message(monkeypatch, count, action):
     return sent
 
 
+@pytest.mark.filterwarnings("ignore:Sending large graph")
+def test_only_the_rows_of_working_sets_travel(client, monkeypatch):
+    send, sizes = svmrs.dask._Workers.send, []
+
+    def measured(self, messages):
+        replies = send(self, messages)
+        sizes.extend(map(len, [*dict(messages).values(), *replies]))
+        return replies
+
+    monkeypatch.setattr(svmrs.dask._Workers, "send", measured)
+    X, y = blobs(40_000, 100)
+    svmrs.dask.fit(SVC(), da.from_array(X, (5000, -1)), y)
+    assert 0 < sum(sizes) < X.nbytes / 2
+
+
+def test_prediction_reads_only_the_blocks_that_are_asked_for(client):
+    X, y = blobs()
+    model = SVC().fit(X, y)
+    X[20:] = np.nan
+    lazy = svmrs.dask.predict(model, da.from_array(X, (20, -1)))
+    assert lazy.chunks == ((20, 20, 20),)
+    assert_array_equal(lazy[:20].compute(), model.predict(X[:20]))
+
+
 @posix
 @pytest.mark.parametrize("count", [30, 31])
 def test_a_killed_worker_is_rebuilt(client, monkeypatch, count):
@@ -121,6 +145,7 @@ def test_ctrl_c_and_errors_free_the_workers(client, monkeypatch):
     X, y = blobs(20_000)
     model = SVC()
     X[15_000, 1] = np.nan
+    client.wait_for_workers(2)
     with pytest.raises(ValueError, match=r"NaN at row 5000, column 1.*from row 10000"):
         svmrs.dask.fit(model, da.from_array(X, (1000, -1)), y)
     assert_workers_are_empty(client)

@@ -109,7 +109,7 @@ def broken(part, index, value, kind=sp.csr_array):
         (SVC(), (broken("indices", 3, 5), y), "broken CSR.*indices"),
         (SVC(), (broken("indices", 3, -1), y), "broken CSR.*indices"),
         (SVC(), (broken("indptr", 3, 10**6), y), "broken CSR.*indptr"),
-        (SVC(), (broken("indices", 3, 10**6, sp.csc_array), y), "indices"),
+        (SVC(), (broken("indices", 3, 10**6, sp.csc_array), y), "must be < 300"),
         (SVC(kernel="precomputed"), (X, y), "must be square, got 300x5"),
         (SVC(kernel="poly", degree=400, gamma=9), (X, y), "overflows.*lower gamma or degree"),
         (SVC(), (np.arange(3e3)[:, None], np.arange(3000)), "3000 classes.*regressor"),

@@ -119,8 +119,9 @@ def test_matches_scikit_learn_with_a_penalised_intercept(template, classes):
     theirs.set_params(**{name: ours.get_params()[name] for name in theirs.get_params()})
     with warnings.catch_warnings(action="ignore"):
         theirs.fit(X, y)
-    assert_allclose(ours.coef_, theirs.coef_, atol=1e-3, strict=True)
-    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-3, strict=True)
+    for found, expected in (ours.coef_, theirs.coef_), (ours.intercept_, theirs.intercept_):
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        assert_allclose(found, expected, atol=1e-3)
 
 
 @pytest.mark.parametrize(("scaling", "expected"), [(None, 48.87573), (1, 49.95903)])

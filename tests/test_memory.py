@@ -58,7 +58,8 @@ def test_a_read_only_memory_map_is_not_copied(apart, tmp_path, model, order, dty
     np.save(tmp_path / "X.npy", X)
     model.set_params(n_jobs=THREADS, **({"cache_size": 0} if isinstance(model, SVC) else {}))
     (copied, *used), fitted = apart(use_mapped, model, tmp_path / "X.npy", y)
-    assert max(used) < X.nbytes / 2 < copied
+    # A copy, even in float32, takes 4 bytes a value. The working set takes about 2.
+    assert max(used) < 3.5 * X.size < copied
     assert_array_equal(fitted.decision_function(X[:99]), model.fit(X, y).decision_function(X[:99]))
 
 

@@ -42,7 +42,7 @@ def ringed(ax):
 
 def contours(ax):
     sets = [c for c in ax.collections if isinstance(c, ContourSet)]
-    return [np.vstack(c.allsegs[0]) for c in sets]
+    return [c.get_paths()[0].vertices for c in sets]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kkt_violation
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import max_error
 from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -133,6 +134,18 @@ def test_groups_weights_and_rows_repeated_across_folds():
     model = SVC(C=3, gamma=2).fit(X[:200], y[:200], weights[:200])
     for search.scoring in (None, "accuracy"):
         assert search.fit(X, y, weights).best_score_ == model.score(X[200:], y[200:], weights[200:])
+
+
+@pytest.mark.parametrize(
+    "scoring", ["neg_max_error", lambda model, X, y: -max_error(y, model.predict(X))]
+)
+def test_a_scorer_that_takes_no_weights_gets_none(scoring):
+    X, y = blobs()
+    weights, split = 1 + np.arange(60) % 3, (np.arange(40), np.arange(40, 60))
+    search = SVRCV(Cs=[1], gammas=[1], epsilons=[0.1], cv=[split], scoring=scoring)
+    model = SVR(gamma=1).fit(X[:40], y[:40], weights[:40])
+    expected = -max_error(y[40:], model.predict(X[40:]))
+    assert search.fit(X, y, weights).best_score_ == pytest.approx(expected)
 
 
 def test_held_out_rows_do_not_leak_even_at_a_loose_tolerance():

@@ -61,7 +61,9 @@ def test_attributes_have_scikit_learns_layout_and_signs(name, classes, kernel, c
     X = container(X + 3 * (name == "OneClassSVM"))
     ours, theirs = (getattr(m, name)(kernel=kernel, tol=1e-9).fit(X, y) for m in (svmrs, svm))
     assert_array_equal(ours.support_, theirs.support_)
-    assert_array_equal(ours.n_support_, theirs.n_support_)
+    # Without classes, scikit-learn 1.6 counts the stored values of sparse support vectors.
+    counts = theirs.n_support_ if name.endswith("SVC") else [len(theirs.support_)]
+    assert_array_equal(ours.n_support_, counts)
     assert np.shape(ours.n_iter_) == np.shape(theirs.n_iter_)
     assert (ours.shape_fit_, ours.fit_status_) == (theirs.shape_fit_, 0)
     assert ours.gamma_ == pytest.approx(1 / (4 * dense(X).var()))

@@ -107,10 +107,9 @@ def features(estimator: Any, X: Data, *, reset: bool) -> Table:
     if columns is None and names is None:
         if reset:
             estimator.n_features_in_ = width
-        settled = width == estimator.n_features_in_
-    else:
-        settled = not (reset or columns is None or names is None) and list(columns) == list(names)
-    if not settled:
+        elif width != estimator.n_features_in_:
+            validate_data(estimator, X, reset=False, accept_sparse=True)
+    elif reset or columns is None or names is None or list(columns) != list(names):
         named = np.broadcast_to(0.0, (1, width)) if columns is None else X
         validate_data(estimator, named, reset=reset, skip_check_array=True)
     return table

@@ -1,8 +1,8 @@
 """Scores the points of a grid by cross-validation in the core."""
 
-import inspect
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -93,11 +93,8 @@ class Validation:
         weights = None if self.task.weights is None else self.task.weights[test]
         if scorer is None:
             return self._default_score(model.predict(model.held_out), self.y[test], weights)
-        weighted = (
-            {"sample_weight": weights} if weights is not None and _takes_weights(scorer) else {}
-        )
         try:
-            return float(scorer(model, model.held_out, self.y[test], **weighted))
+            return float(_weighted(partial(scorer, model, model.held_out, self.y[test]), weights))
         except AttributeError as error:
             if "predict_proba" not in str(error):
                 raise
@@ -122,10 +119,15 @@ class Validation:
         return float(r2_score(truth, predicted, sample_weight=weights))
 
 
-def _takes_weights(scorer: Any) -> bool:
-    if hasattr(scorer, "get_metadata_routing"):
-        return "sample_weight" in scorer.get_metadata_routing().score.requests
-    return "sample_weight" in inspect.signature(scorer).parameters
+def _weighted(score: Callable[..., float], weights: Floats | None) -> float:
+    """Passes the weights if the metric takes them, which in scikit-learn 1.6 only a call shows."""
+    if weights is not None:
+        try:
+            return score(sample_weight=weights)
+        except TypeError as error:
+            if "unexpected keyword argument 'sample_weight'" not in str(error):
+                raise
+    return score()
 
 
 class Replay:
