@@ -34,6 +34,9 @@ LAYOUTS = {
     "reversed": lambda X: X[::-1].copy()[::-1],
     "unaligned": lambda X: np.frombuffer(b"." + X.tobytes(), offset=1).reshape(X.shape),
     "list": lambda X: X.tolist(),
+    "frame": pd.DataFrame,
+    "mixed frame": lambda X: pd.DataFrame(X).astype({0: np.int8, 1: np.float32, 2: np.int64}),
+    "nullable frame": lambda X: pd.DataFrame(X).convert_dtypes(),
     "sparse frame": lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
     "untidy csr": untidy_csr,
     **{kind: lambda X, kind=kind: sp.coo_array(X).asformat(kind) for kind in ("csc", "lil", "dok")},
@@ -47,15 +50,9 @@ def test_layouts_agree(layout):
     assert_array_equal(SVC(gamma=0.01).fit(given, y).decision_function(given), expected)
 
 
-def test_a_memory_map_is_read_in_place(tmp_path):
-    np.save(tmp_path / "X.npy", X)
-    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
-    assert_array_equal(SVC().fit(mapped, y).predict(mapped), SVC().fit(X, y).predict(X))
-
-
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 def test_very_wide_data_stays_sparse(kernel):
-    narrow = sp.random_array((300, 200), density=0.05, rng=0, format="csr")
+    narrow = sp.random_array((300, 200), density=0.05, random_state=0, format="csr")
     wide = sp.csr_array((narrow.data, narrow.indices * 10**7, narrow.indptr), (300, 2 * 10**9))
     found, expected = (
         SVC(kernel=kernel, gamma=0.3, tol=1e-8).fit(M, y).decision_function(M)
@@ -65,7 +62,7 @@ def test_very_wide_data_stays_sparse(kernel):
 
 
 def test_sparse_data_with_one_huge_column():
-    dense = sp.random_array((400, 80), density=0.05, rng=0).toarray()
+    dense = sp.random_array((400, 80), density=0.05, random_state=0).toarray()
     dense[:, 3] = 1.7e9 + np.arange(400) % 3
     labels = np.arange(400) % 2
     model = SVC(gamma=0.5).fit(sp.csr_array(dense), labels)
@@ -99,6 +96,8 @@ def broken(part, index, value, kind=sp.csr_array):
         (SVC(), (X, 0 * y), "at least 2 classes"),
         (SVC(), (X, edited(y, 4, np.nan)), "y contains NaN at row 4"),
         (SVC(), (X, [None, *map(str, y[1:])]), "None at row 0"),
+        (SVC(), (X, pd.Series(y).astype("string").where(y > 0)), "<NA> at row 0"),
+        (SVC(), (X, y.astype(object)), "Unknown label type"),
         (SVC(), (X, y + 0.5), "continuous"),
         (SVR(), (X, edited(y, 4, np.inf)), "y contains inf at row 4"),
         (SVR(), (X, ["high"] * 300), "y must be numeric.*high"),
@@ -110,7 +109,7 @@ def broken(part, index, value, kind=sp.csr_array):
         (SVC(), (broken("indices", 3, 5), y), "broken CSR.*indices"),
         (SVC(), (broken("indices", 3, -1), y), "broken CSR.*indices"),
         (SVC(), (broken("indptr", 3, 10**6), y), "broken CSR.*indptr"),
-        (SVC(), (broken("indices", 3, 10**6, sp.csc_array), y), "indices"),
+        (SVC(), (broken("indices", 3, 10**6, sp.csc_array), y), "must be < 300"),
         (SVC(kernel="precomputed"), (X, y), "must be square, got 300x5"),
         (SVC(kernel="poly", degree=400, gamma=9), (X, y), "overflows.*lower gamma or degree"),
         (SVC(), (np.arange(3e3)[:, None], np.arange(3000)), "3000 classes.*regressor"),

@@ -7,6 +7,8 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kkt_violation
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import max_error
 from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -99,8 +101,24 @@ def test_regression_scores_are_grid_search_scores(scoring):
     )
 
 
+def test_a_fold_of_equal_targets_scores_as_in_grid_search():
+    X, _ = blobs()
+    y = np.where(np.arange(60) < 20, 1.0, X[:, 0])
+    assert_matches_grid_search(SVRCV(Cs=[1, 4], gammas=[0.3], epsilons=[0.1], cv=3), X, y)
+
+
+def test_a_search_has_the_probabilities_of_its_best_and_warns_at_its_caller():
+    X, y = blobs(600)
+    search = SVCCV(Cs=[1], gammas=[1], probability=True, max_iter=3)
+    with pytest.warns(ConvergenceWarning) as warned:
+        search.fit(X, y)
+    assert warned[-1].filename == __file__
+    assert_array_equal(search.predict_log_proba(X), search.best_estimator_.predict_log_proba(X))
+    assert not hasattr(SVCCV(), "predict_log_proba")
+
+
 def test_wide_sparse_and_precomputed_data():
-    X = sp.random_array((500, 900), density=0.06, rng=0, format="csr")
+    X = sp.random_array((500, 900), density=0.06, random_state=0, format="csr")
     y = X[:, :450].sum(axis=1) > X[:, 450:].sum(axis=1)
     assert_matches_grid_search(SVCCV(**GRID), X, y)
     search = SVCCV(Cs=[0.01, 1], kernel="precomputed", tol=1e-7, scoring="roc_auc")
@@ -116,6 +134,18 @@ def test_groups_weights_and_rows_repeated_across_folds():
     model = SVC(C=3, gamma=2).fit(X[:200], y[:200], weights[:200])
     for search.scoring in (None, "accuracy"):
         assert search.fit(X, y, weights).best_score_ == model.score(X[200:], y[200:], weights[200:])
+
+
+@pytest.mark.parametrize(
+    "scoring", ["neg_max_error", lambda model, X, y: -max_error(y, model.predict(X))]
+)
+def test_a_scorer_that_takes_no_weights_gets_none(scoring):
+    X, y = blobs()
+    weights, split = 1 + np.arange(60) % 3, (np.arange(40), np.arange(40, 60))
+    search = SVRCV(Cs=[1], gammas=[1], epsilons=[0.1], cv=[split], scoring=scoring)
+    model = SVR(gamma=1).fit(X[:40], y[:40], weights[:40])
+    expected = -max_error(y[40:], model.predict(X[40:]))
+    assert search.fit(X, y, weights).best_score_ == pytest.approx(expected)
 
 
 def test_held_out_rows_do_not_leak_even_at_a_loose_tolerance():

@@ -1,14 +1,14 @@
 """Scores the points of a grid by cross-validation in the core."""
 
-import inspect
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
-from sklearn.metrics import check_scoring
+from sklearn.metrics import accuracy_score, check_scoring, r2_score
 from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags
 
@@ -33,7 +33,7 @@ class Validation:
         self.task = self.reader._task(X, y, sample_weight)[0]
         # A fit of no steps checks the data, and finds the gamma that "scale" stands for.
         idle = self.task._replace(options=(template.tol, 0, False, 0))
-        self.gamma = _core.fit(idle, (template._threads(), None, None)).gamma()
+        self.gamma = _core.fit(idle, template._run()).gamma()
         labels = self.task.labels
         self.y = self.reader.classes_[labels.labels] if labels else self.task.values
         self.samples = Samples(X if self.task.function or hasattr(X, "shape") else np.asarray(X))
@@ -92,23 +92,42 @@ class Validation:
     def _apply(self, scorer: Any, model: "Replay", test: NDArray[Any]) -> float:
         weights = None if self.task.weights is None else self.task.weights[test]
         if scorer is None:
-            score = type(self.reader).score
-            return float(score(model, model.held_out, self.y[test], weights))
-        weighted = (
-            {"sample_weight": weights} if weights is not None and _takes_weights(scorer) else {}
-        )
+            return self._default_score(model.predict(model.held_out), self.y[test], weights)
         try:
-            return float(scorer(model, model.held_out, self.y[test], **weighted))
+            return float(_weighted(partial(scorer, model, model.held_out, self.y[test]), weights))
         except AttributeError as error:
             if "predict_proba" not in str(error):
                 raise
             raise ValueError("this scoring needs probabilities; set probability=True") from error
 
+    def _default_score(self, predicted: Any, truth: Any, weights: Floats | None) -> float:
+        """Accuracy or R².
 
-def _takes_weights(scorer: Any) -> bool:
-    if hasattr(scorer, "get_metadata_routing"):
-        return "sample_weight" in scorer.get_metadata_routing().score.requests
-    return "sample_weight" in inspect.signature(scorer).parameters
+        scikit-learn's metrics take longer to check their input than a small fit takes, so they
+        are left the folds with no weight or no spread.
+        """
+        counted = truth if weights is None else truth[weights > 0]
+        if self.task.labels:
+            if len(counted):
+                return float(np.average(predicted == truth, weights=weights))
+            return float(accuracy_score(truth, predicted, sample_weight=weights))
+        if len(counted) and np.ptp(counted):
+            error = np.average((truth - predicted) ** 2, weights=weights)
+            spread = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
+            if spread:
+                return float(1 - error / spread)
+        return float(r2_score(truth, predicted, sample_weight=weights))
+
+
+def _weighted(score: Callable[..., float], weights: Floats | None) -> float:
+    """Passes the weights if the metric takes them, which in scikit-learn 1.6 only a call shows."""
+    if weights is not None:
+        try:
+            return score(sample_weight=weights)
+        except TypeError as error:
+            if "unexpected keyword argument 'sample_weight'" not in str(error):
+                raise
+    return score()
 
 
 class Replay:
@@ -126,13 +145,8 @@ class Replay:
         predictions: Floats,
         scores: Floats,
     ) -> None:
-        self._validation, self._point, self._train, self.held_out = (
-            validation,
-            point,
-            train,
-            held_out,
-        )
-        self._predictions, self._scores = predictions, scores
+        self._validation, self._point, self._train = validation, point, train
+        self.held_out, self._predictions, self._scores = held_out, predictions, scores
         self._real: Any = None
         if is_classifier(validation.template):
             self.classes_ = validation.reader.classes_
