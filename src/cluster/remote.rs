@@ -6,7 +6,7 @@ use super::link::{Hand, Link, Needs};
 use super::protocol::{Command, ShardCall};
 use crate::error::Result;
 use crate::smo::{
-    Census, Host, Levels, Member, Opening, Request, Shard, State, Totals, Variable, choose,
+    Census, Host, Levels, Member, Opening, Request, Round, Shard, State, Totals, Variable, choose,
 };
 
 /// It keeps the variables and the state too, from which a lost worker's part is rebuilt.
@@ -23,7 +23,7 @@ struct Remote<'a> {
 impl Host for Link<'_> {
     fn open(
         &self,
-        (samples, variables, staged): Opening,
+        Opening { samples, variables, staged }: Opening,
         state: &State,
     ) -> Result<Box<dyn Shard + '_>> {
         self.teach(&state.coefficients.0)?;
@@ -36,7 +36,7 @@ impl Host for Link<'_> {
         };
         let remote = Remote { link: self, hands, samples, variables, state: state.clone(), census };
         for hand in &remote.hands {
-            let opening = (hand.rows.clone(), remote.variables_of(hand), staged);
+            let opening = Opening { staged, ..remote.opening_of(hand) };
             self.tell(hand.worker, Command::Open(opening, state.clone()));
         }
         Ok(Box::new(remote))
@@ -66,9 +66,10 @@ impl Remote<'_> {
         self.samples[(id % self.len()) as usize]
     }
 
-    fn variables_of(&self, hand: &Hand) -> Vec<Variable> {
+    fn opening_of(&self, hand: &Hand) -> Opening {
         let layers = self.variables.chunks(self.samples.len());
-        layers.flat_map(|layer| hand.places.iter().map(|&place| layer[place as usize])).collect()
+        let own = layers.flat_map(|layer| hand.places.iter().map(|&place| layer[place as usize]));
+        Opening { samples: hand.rows.clone(), variables: own.collect(), staged: false }
     }
 
     fn tell(&self, call: impl Fn(&Hand) -> ShardCall) {
@@ -79,8 +80,7 @@ impl Remote<'_> {
         // Stages are for a cold start, so a restarted worker takes all its samples in at once.
         let reopen = |worker| {
             let hand = self.hands.iter().find(|hand| hand.worker == worker)?;
-            let opening = (hand.rows.clone(), self.variables_of(hand), false);
-            Some(Command::Open(opening, self.state.clone()))
+            Some(Command::Open(self.opening_of(hand), self.state.clone()))
         };
         self.link.ask(&self.hands, Needs::Problem(&reopen), |hand| Command::Shard(call(hand)))
     }
@@ -135,7 +135,7 @@ impl Shard for Remote<'_> {
         Ok((levels, chosen.into_iter().map(|k| offered[k as usize]).collect()))
     }
 
-    fn apply(&mut self, members: &[Member], changes: &[(u32, f64)], state: &State) -> Result<()> {
+    fn apply(&mut self, Round { members, changes, .. }: Round, state: &State) -> Result<()> {
         self.link.teach(changes)?;
         let mut values = Vec::new();
         for &Member { id, variable: Variable { value, .. }, .. } in members {

@@ -2,9 +2,9 @@
 
 use super::link::{Hand, Link, Needs};
 use super::protocol::{Command, Preparation};
-use crate::error::{Result, ensure};
-use crate::formulation::moments;
-use crate::gram::{Gram, Precision, Source};
+use crate::data::{Origin, moments};
+use crate::error::Result;
+use crate::gram::{Gram, Precision, Source, fill_block};
 use crate::kernel::{Evaluator, Kernel};
 use crate::simd::Real;
 
@@ -40,10 +40,10 @@ impl<'a> Link<'a> {
                 rounding[sample as usize] = factor;
             }
         }
-        ensure!(rounding.iter().all(|&factor| factor < 1e150), "{}", Kernel::OVERFLOW);
-        let mut source = Source::with(self, rounding);
+        let mut source = Source::with(self, rounding)?;
         (source.cost, source.is_bounded) = (Some(cost), kernel.is_bounded());
         source.single = suits_single.then(|| Box::new(self) as _);
+        source.coarse = suits_single.then(|| Box::new(self) as _);
         Ok(source)
     }
 }
@@ -51,8 +51,8 @@ impl<'a> Link<'a> {
 impl<T: Real> Gram<T> for &Link<'_> {
     fn block(&self, samples: &[u32], out: &mut [&mut [T]]) -> Result<()> {
         let (features, rows) = (self.features(samples)?, Vec::from_iter(0..samples.len() as u32));
-        let evaluator = Evaluator::new(self.kernel(), &features, &rows, false).0;
-        evaluator.fill(&evaluator.sources(&features, &rows), &features, &rows, out, self.control)
+        let evaluator = Evaluator::new(self.kernel(), &features, &rows, Origin::Zero).0;
+        fill_block(&evaluator, &features, (&rows, &rows), out, self.control)
     }
 
     fn accumulate(&self, terms: &[(u32, f64)], columns: &[u32], sums: &mut [f64]) -> Result<()> {

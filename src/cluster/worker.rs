@@ -4,8 +4,8 @@ use foldhash::HashMap;
 
 use super::protocol::{Command, Preparation, ShardCall, decode, encode};
 use crate::control::Control;
-use crate::data::{Matrix, mean_and_variance};
-use crate::error::{Result, ensure, invalid};
+use crate::data::{Matrix, Origin, mean_and_variance};
+use crate::error::{Result, invalid};
 use crate::gram::{Precision, Sums, fused_sums};
 use crate::kernel::{Evaluator, Kernel};
 use crate::parallel;
@@ -20,6 +20,7 @@ pub struct Worker {
 
 struct Prepared {
     evaluator: Evaluator,
+    quantised: Option<Evaluator>,
     /// By own row.
     rounding: Vec<f64>,
     /// The features of the samples that terms may name, and the row of each.
@@ -95,12 +96,12 @@ impl Worker {
 impl Prepared {
     fn new(kernel: Kernel, own: &Matrix, rows: &[u32]) -> Result<(Self, Preparation)> {
         kernel.check_domain(own)?;
-        let (evaluator, factors) = Evaluator::new(kernel, own, rows, false);
+        let (evaluator, factors) = Evaluator::new(kernel, own, rows, Origin::Zero);
         let mut rounding = vec![0.0; own.rows()];
         rows.iter().zip(&factors).for_each(|(&row, &factor)| rounding[row as usize] = factor);
         let (cost, suits_single) = (evaluator.cost(), evaluator.suits_single);
         let (learnt, rows) = (own.select(&[]), HashMap::default());
-        let prepared = Self { evaluator, rounding, learnt, rows };
+        let prepared = Self { quantised: evaluator.quantised(), evaluator, rounding, learnt, rows };
         Ok((prepared, Preparation { rounding: factors, cost, suits_single }))
     }
 }
@@ -109,7 +110,7 @@ fn serve(call: ShardCall, scores: &mut Scores, state: &mut State, sums: &View) -
     Ok(match call {
         ShardCall::Apply { precision, values, coefficients } => {
             let changes = state.coefficients.set(&coefficients);
-            scores.apply(sums, values.into_iter(), &changes, precision)?;
+            scores.apply(sums, (values.into_iter(), &[]), &changes, precision)?;
             Vec::new()
         }
         ShardCall::Shrink { thresholds, distance } => {
@@ -145,14 +146,20 @@ impl Sums for View<'_> {
         columns: &[u32],
         sums: &mut [f64],
     ) -> Result<()> {
-        let Prepared { evaluator, learnt, rows, .. } = self.prepared;
+        let Prepared { evaluator, quantised, learnt, rows, .. } = self.prepared;
+        let coarse = quantised.as_ref().filter(|_| precision == Precision::Coarse);
         let terms: Vec<_> =
             terms.iter().map(|&(sample, coefficient)| (rows[&sample], coefficient)).collect();
         let sum =
-            if precision == Precision::Single { fused_sums::<f32> } else { fused_sums::<f64> };
-        sum(evaluator, (learnt, &terms), (self.own, columns), sums, self.control)?;
-        ensure!(sums.iter().all(|sum| sum.is_finite()), "{}", Kernel::OVERFLOW);
-        Ok(())
+            if precision == Precision::Double { fused_sums::<f64> } else { fused_sums::<f32> };
+        sum(
+            coarse.unwrap_or(evaluator),
+            (learnt, &terms),
+            (self.own, columns),
+            sums,
+            self.control,
+        )?;
+        Kernel::check_finite(sums)
     }
 
     fn rounding(&self, column: u32) -> f64 {

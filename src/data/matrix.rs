@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::row::{Entries, Row};
 use crate::error::{Result, ensure, invalid};
 use crate::parallel;
-use crate::simd::Real;
+use crate::simd::{Real, vectorized};
 
 /// Squares and their sums stay finite below this.
 const LARGEST_VALUE: f64 = 1e150;
@@ -97,11 +97,13 @@ impl<'a> Matrix<'a> {
         Ok(matrix)
     }
 
-    pub(crate) fn is_canonical(&self) -> bool {
+    /// Whether each row's columns ascend: whether they fall only where a row starts.
+    fn is_canonical(&self) -> bool {
         self.sparsity().is_none_or(|(columns, starts)| {
-            let ascends =
-                |row: &[u32]| row.windows(2).fold(true, |ok, pair| ok & (pair[0] < pair[1]));
-            starts.windows(2).all(|span| ascends(&columns[span[0]..span[1]]))
+            let pairs = columns.iter().zip(columns.get(1..).unwrap_or_default());
+            let falls: usize = vectorized!(_ => pairs.map(|(a, b)| usize::from(a >= b)).sum());
+            let joints = starts.windows(2).filter(|span| 0 < span[0] && span[0] < span[1]);
+            falls == joints.filter(|span| columns[span[0] - 1] >= columns[span[0]]).count()
         })
     }
 
@@ -122,7 +124,7 @@ impl<'a> Matrix<'a> {
         Self { values: values.into(), layout, ..*self }
     }
 
-    pub(crate) fn check_structure(&self) -> Result<()> {
+    fn check_structure(&self) -> Result<()> {
         let (rows, width, stored) = (self.rows, self.columns, self.values.len());
         ensure!(
             rows <= i32::MAX as usize && (1..=u32::MAX as usize).contains(&width),
@@ -139,7 +141,7 @@ impl<'a> Matrix<'a> {
             "X is a broken CSR matrix: its indptr does not rise from 0 to its {stored} values in \
              {rows} steps"
         );
-        let last = columns.iter().copied().max().unwrap_or(0) as usize;
+        let last = vectorized!(_ => columns.iter().fold(0, |last, &k| last.max(k))) as usize;
         ensure!(last < width, "X is a broken CSR matrix: it has column indices outside 0..{width}");
         Ok(())
     }
@@ -272,7 +274,7 @@ impl<'a> Matrix<'a> {
     ) -> Option<(usize, usize, f64)> {
         fn all<V: Real>(values: &[V], acceptable: &(impl Fn(f64) -> bool + Sync)) -> bool {
             let parts: Vec<_> = values.chunks(1 << 16).collect();
-            let verdict = |k: usize| parts[k].iter().fold(true, |ok, v| ok & acceptable(v.wide()));
+            let verdict = |k: usize| vectorized!(_ => parts[k].iter().fold(true, |ok, v| ok & acceptable(v.wide())));
             !parallel::tabulate(parts.len(), 1 << 16, verdict).contains(&false)
         }
         let clean = match &self.values {

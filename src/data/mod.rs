@@ -1,11 +1,21 @@
 //! Views of the caller's samples, and copies of a few of them laid out for vector code.
+//!
+//! A tile of kernel values pairs *sources*, whose entries are broadcast, with a *panel* of samples
+//! that lie across the vector lanes. Both are packed for each call, so no copy of X is kept.
 
+mod frame;
+mod interleaved;
 mod matrix;
-mod packing;
 mod row;
+mod sparse;
 mod summary;
 
+pub(crate) use frame::{Frame, Origin};
+pub(crate) use interleaved::{Encoding, Interleaved};
 pub(crate) use matrix::zeros;
 pub use matrix::{Matrix, Order, Values};
-pub(crate) use packing::{Frame, PANEL, Panel, STRIP, Sources, lanes_per_strip};
-pub(crate) use summary::{combine_rows, first_copies, mean_and_variance};
+pub(crate) use sparse::{SparsePanel, SparseSources};
+pub(crate) use summary::{combine_rows, first_copies, mean_and_variance, moments};
+
+/// The samples in a panel.
+pub(crate) const PANEL: usize = 64;

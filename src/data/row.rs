@@ -123,6 +123,14 @@ impl Row<'_> {
         })
     }
 
+    /// ‖row − origin‖², for a row that stores every column.
+    pub(crate) fn squared_distance(self, origin: &[f64]) -> f64 {
+        with_entries!(self, entries => match entries {
+            Entries::Contiguous(values) => sum_pairs(values, origin, origin, |x, o, _| (x - o).powi(2)),
+            _ => self.sum(|column, value| (value - origin[column]).powi(2)),
+        })
+    }
+
     /// sums += factor × (row − origin). An origin is for dense rows only.
     #[inline(always)]
     pub(crate) fn add_from(self, origin: Option<&[f64]>, factor: f64, sums: &mut [f64]) {

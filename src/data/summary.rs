@@ -82,3 +82,11 @@ pub(crate) fn first_copies(matrix: &Matrix, rows: &[u32], tag: impl Fn(u32) -> u
     };
     (0..).zip(hashes).map(first_copy).collect()
 }
+
+/// The mean and standard deviation of values with weights. Equal values have no deviation at all.
+pub(crate) fn moments(values: impl Iterator<Item = (f64, f64)> + Clone) -> (f64, f64) {
+    let total: f64 = values.clone().map(|value| value.1).sum();
+    let first = values.clone().next().map_or(0.0, |value| value.0);
+    let mean = first + values.clone().map(|(y, w)| w / total * (y - first)).sum::<f64>();
+    (mean, values.map(|(y, w)| w / total * (y - mean).powi(2)).sum::<f64>().sqrt())
+}

@@ -1,7 +1,7 @@
 //! When a ν-SVC or a hard margin has a solution, and what to tell the caller when it has none.
 
 use super::{Formulation, Problem};
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Error, Result, ensure, invalid};
 use crate::gram::Source;
 use crate::smo::{Solution, Status};
 
@@ -26,16 +26,17 @@ impl Problem {
     }
 
     /// The margin that a ν-SVC or a hard margin found. Without one there is no classifier.
-    pub(super) fn margin(&self, solution: &Solution, source: &Source) -> Result<f64> {
+    pub(super) fn margin(&self, solution: &Solution, source: &Source) -> Option<f64> {
         let (margin, violation) = (solution.levels.margin(), solution.levels.violation());
         if solution.status >= Status::IterationLimit && violation > 0.0 {
-            return Ok(margin.max(violation));
+            return Some(margin.max(violation));
         }
         let uncertainty = 2.0 * violation + 4.0 * solution.resolution;
-        if margin > uncertainty.max(self.narrowest_margin(source)) {
-            return Ok(margin);
-        }
-        Err(match self.formulation {
+        (margin > uncertainty.max(self.narrowest_margin(source))).then_some(margin)
+    }
+
+    pub(super) fn no_margin(&self) -> Error {
+        match self.formulation {
             Formulation::NuSvc { nu } => invalid!(
                 "nu={nu} is too small for these classes: under this kernel they overlap so much \
                  that the optimum is w = 0, or next to it, which classifies nothing; raise nu (up \
@@ -46,7 +47,7 @@ impl Problem {
                 "the classes are not separable with this kernel, to the precision of float64, so \
                  C=inf (a hard margin) has no solution; use a finite C, or a larger gamma"
             ),
-        })
+        }
     }
 }
 

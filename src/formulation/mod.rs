@@ -19,7 +19,7 @@ mod reading;
 mod solving;
 mod start;
 
-pub(crate) use problem::{Problem, moments};
+pub(crate) use problem::Problem;
 pub use proof::Proof;
 pub(crate) use reading::Fitted;
 

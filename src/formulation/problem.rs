@@ -1,6 +1,7 @@
 //! A machine with its samples, and the summaries of them that set its scale.
 
 use super::Formulation;
+use crate::data::moments;
 use crate::gram::Source;
 
 /// One machine on some samples of a kernel source.
@@ -56,12 +57,4 @@ impl Problem {
         let factors = self.samples.iter().map(|&sample| source.rounding[sample as usize]);
         (factors.sum::<f64>() / self.samples.len() as f64).powi(2)
     }
-}
-
-/// The mean and standard deviation of values with weights. Equal values have no deviation at all.
-pub(crate) fn moments(values: impl Iterator<Item = (f64, f64)> + Clone) -> (f64, f64) {
-    let total: f64 = values.clone().map(|value| value.1).sum();
-    let first = values.clone().next().map_or(0.0, |value| value.0);
-    let mean = first + values.clone().map(|(y, w)| w / total * (y - first)).sum::<f64>();
-    (mean, values.map(|(y, w)| w / total * (y - mean).powi(2)).sum::<f64>().sqrt())
 }

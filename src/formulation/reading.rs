@@ -43,7 +43,8 @@ impl Fitted {
 }
 
 impl Problem {
-    pub(super) fn read(&self, solution: Solution, source: &Source) -> Result<Fitted> {
+    /// `None` if the machine needs a margin and has none.
+    pub(super) fn read(&self, solution: Solution, source: &Source) -> Option<Fitted> {
         let Solution { levels, totals, .. } = solution;
         let thresholds = levels.thresholds();
         let dual = totals.linear - totals.quadratic / 2.0;
@@ -70,7 +71,7 @@ impl Problem {
             }
         };
         let scaled = |&(sample, value): &(u32, f64)| (sample, scale * value);
-        Ok(Fitted {
+        Some(Fitted {
             terms: solution.coefficients.iter().map(scaled).collect(),
             intercept: scale * intercept,
             capacity,

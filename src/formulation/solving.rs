@@ -14,9 +14,19 @@ impl Problem {
         settings: &Settings<'a>,
         control: &'a Control<'a>,
     ) -> Result<Fitted> {
+        self.try_solve(source, settings, control)?.ok_or_else(|| self.no_margin())
+    }
+
+    /// `None` if the machine needs a margin and has none.
+    pub(crate) fn try_solve<'a>(
+        &self,
+        source: &'a Source<'a>,
+        settings: &Settings<'a>,
+        control: &'a Control<'a>,
+    ) -> Result<Option<Fitted>> {
         let spent = match self.formulation {
             Formulation::Svr { c: f64::INFINITY, epsilon } => {
-                return self.solve_hard_tube(epsilon, source, settings, control);
+                return self.solve_hard_tube(epsilon, source, settings, control).map(Some);
             }
             // A ν-SVR that needs less than its allowance has a tube of no width, and its two layers
             // hold the rest between them. Where their difference would lose digits that matter, the
@@ -26,7 +36,7 @@ impl Problem {
                 let tubeless =
                     Self { formulation, ..self.clone() }.solve(source, settings, control)?;
                 if total_size(&tubeless.terms) <= c * nu * self.total_weight() {
-                    return Ok(tubeless);
+                    return Ok(Some(tubeless));
                 }
                 tubeless.proof.iterations
             }
@@ -36,7 +46,7 @@ impl Problem {
         let settings = Settings { max_iter, ..*settings };
         let mut solution = smo::solve(source, self.program(source)?, &settings, control)?;
         solution.iterations += spent;
-        self.read(solution, source)
+        Ok(self.read(solution, source))
     }
 
     /// An ε-SVR with C = ∞ is one with the largest C that `f64` can use, if no bound is reached.

@@ -50,29 +50,46 @@ enum Memory<T> {
     Mapped(MmapMut),
 }
 
-/// Zeroed memory that counts against a budget until it is dropped.
+/// Bytes that count against a budget until it is dropped.
+pub(super) struct Claim {
+    size: usize,
+    budget: Arc<Budget>,
+}
+
+impl Claim {
+    /// `None` if the budget has no room.
+    pub(super) fn new(budget: &Arc<Budget>, size: usize) -> Option<Self> {
+        let reserve = |used| (budget.room_beside(used, 1, size) == 1).then_some(used + size);
+        budget.used.fetch_update(Relaxed, Relaxed, reserve).ok()?;
+        Some(Self { size, budget: budget.clone() })
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.budget.used.fetch_sub(self.size, Relaxed);
+    }
+}
+
+/// Zeroed memory, with its claim.
 pub(super) struct Slab<T: Real> {
     memory: Memory<T>,
-    budget: Arc<Budget>,
+    _claim: Claim,
 }
 
 impl<T: Real> Slab<T> {
     /// `None` if the budget or the system has no room for `len` values.
     pub(super) fn new(budget: &Arc<Budget>, len: usize) -> Option<Self> {
-        let size = len * size_of::<T>();
-        let reserve = |used| (budget.room_beside(used, 1, size) == 1).then_some(used + size);
-        budget.used.fetch_update(Relaxed, Relaxed, reserve).ok()?;
-        let memory = if size < HUGE {
+        let claim = Claim::new(budget, len * size_of::<T>())?;
+        let memory = if claim.size < HUGE {
             Memory::Heap(vec![T::default(); len])
-        } else if let Ok(map) = MmapMut::map_anon(size) {
+        } else {
+            let map = MmapMut::map_anon(claim.size).ok()?;
             #[cfg(target_os = "linux")]
             drop(map.advise(memmap2::Advice::HugePage));
             Memory::Mapped(map)
-        } else {
-            budget.used.fetch_sub(size, Relaxed);
-            return None;
         };
-        Some(Self { memory, budget: budget.clone() })
+        Some(Self { memory, _claim: claim })
     }
 
     pub(super) fn values(&self) -> &[T] {
@@ -87,11 +104,5 @@ impl<T: Real> Slab<T> {
             Memory::Heap(values) => values,
             Memory::Mapped(map) => bytemuck::cast_slice_mut(map),
         }
-    }
-}
-
-impl<T: Real> Drop for Slab<T> {
-    fn drop(&mut self) {
-        self.budget.used.fetch_sub(size_of_val(self.values()), Relaxed);
     }
 }

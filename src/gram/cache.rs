@@ -4,71 +4,43 @@
 //! the time that a fit takes.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::budget::{Budget, Slab};
-use super::store::{HeldRow, Store};
+use super::held::{Held, Operand, add_rows};
+use super::packed::Packed;
+use super::store::{Found, Store};
 use super::{Blocks, CachePlan, Gram};
 use crate::control::Control;
 use crate::error::Result;
 use crate::kernel::{TILE_ROWS, Weights};
 use crate::parallel;
-use crate::simd::{Buffer, Real, add_scaled, vectorized};
+use crate::simd::{Buffer, Real};
 
 /// Rows that the cache has no room for are computed in rectangles of these sides.
 const PASS_ROWS: usize = 10 * TILE_ROWS;
 const PASS_COLUMNS: usize = 4096;
-/// The columns in one task; their partial sums stay in the first-level cache.
-const TASK_COLUMNS: usize = 2048;
-const TRANSPOSED_ROWS: usize = 64;
+/// Above this many operations a value, a segment's own square is completed once this share of its
+/// rows is needed.
+const COST_WORTH_COMPLETING: usize = 128;
+const COMPLETING_SHARE: f64 = 0.2;
 
 pub(super) struct Cached<'a, T: Real, B> {
     blocks: B,
     segments: Vec<u32>,
     budget: Arc<Budget>,
     store: Mutex<Store<T>>,
+    /// For each segment: the batches of rows computed over it, and from the second, its packed form.
+    packed: Vec<(AtomicUsize, OnceLock<Packed<T>>)>,
     control: &'a Control<'a>,
-}
-
-/// Each sample's row over one segment, if it is held.
-type Found<T> = Vec<Option<HeldRow<T>>>;
-
-/// The held rows of some samples, to be read at a list of columns.
-struct Held<T: Real> {
-    /// For each segment: its part of the columns, and each sample's row.
-    parts: Vec<(Range<usize>, Found<T>)>,
-    /// Each column's place in its segment.
-    offsets: Vec<u32>,
-}
-
-impl<T: Real> Held<T> {
-    fn covers(&self, sample: usize) -> bool {
-        self.parts.iter().all(|(_, rows)| rows[sample].is_some())
-    }
-
-    /// Reads a covered sample's values at a `span` of the columns.
-    fn read(&self, sample: usize, span: Range<usize>, out: &mut [T]) {
-        for (part, rows) in &self.parts {
-            let (start, end) = (part.start.max(span.start), part.end.min(span.end));
-            if let Some(row) = rows[sample].as_ref().filter(|_| start < end) {
-                pick(row.values(), &self.offsets[start..end], &mut out[start - span.start..]);
-            }
-        }
-    }
-}
-
-/// The values of a row that a sum needs.
-enum Operand<'a, T> {
-    /// Over the whole segment.
-    Held(&'a [T]),
-    /// At just the columns of the sum.
-    Fresh(&'a [T]),
 }
 
 impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
     pub(super) fn new(blocks: B, plan: &CachePlan, control: &'a Control<'a>) -> Self {
         let (segments, budget) = (plan.segments.clone(), plan.budget.clone());
-        Self { blocks, segments, budget, store: Mutex::default(), control }
+        let packed = segments.iter().map(|_| Default::default()).collect();
+        Self { blocks, segments, budget, store: Mutex::default(), packed, control }
     }
 
     /// Each segment that the ascending `columns` touch, with its part of them.
@@ -91,6 +63,9 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
     fn fetch(&self, segment: usize, samples: &[u32], needed: usize) -> Result<Found<T>> {
         let held = self.find(segment, samples);
         let mut missing = missing(samples, &held);
+        if missing.is_empty() {
+            return Ok(held);
+        }
         let columns = self.segments[segment]..self.segments[segment + 1];
         let room = |count| self.budget.room(count, columns.len() * size_of::<T>());
         // A whole row is worth another's place only while most of its columns are in use.
@@ -98,20 +73,64 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
             && room(missing.len()) < missing.len()
             && self.store.lock().unwrap().evict()
         {}
+        if 2 * missing.len() > samples.len() && self.complete_square(segment, &missing)? {
+            missing.retain(|sample| !columns.contains(sample));
+        }
         missing.truncate(room(missing.len()));
-        if missing.is_empty() {
-            return Ok(held);
-        }
-        // Where the rows are much of their own square, later batches mirror the earlier ones.
-        let own = missing.iter().filter(|sample| columns.contains(sample)).count();
-        let batches = if 3 * own > columns.len() { (missing.len() / 256).clamp(1, 4) } else { 1 };
-        for rows in missing.chunks(missing.len().div_ceil(batches)) {
-            let Some(mut slab) = Slab::new(&self.budget, rows.len() * columns.len()) else { break };
-            let mut out: Vec<_> = slab.values_mut().chunks_mut(columns.len()).collect();
-            self.fill(rows, &Vec::from_iter(columns.clone()), &mut out)?;
-            self.store.lock().unwrap().insert(segment, rows, slab);
-        }
+        self.compute(segment, &missing)?;
         Ok(self.find(segment, samples))
+    }
+
+    /// Rows that keep coming will soon be most of their segment's own square, which is half the work
+    /// as a whole. Computes that if the `wanted` rows bring it near enough, and says whether it did.
+    fn complete_square(&self, segment: usize, wanted: &[u32]) -> Result<bool> {
+        let span = self.segments[segment]..self.segments[segment + 1];
+        let own = wanted.iter().filter(|sample| span.contains(sample)).count();
+        if self.blocks.cost() <= COST_WORTH_COMPLETING || 4 * own < 3 * wanted.len() {
+            return Ok(false);
+        }
+        let all = Vec::from_iter(span);
+        let absent = missing(&all, &self.find(segment, &all));
+        let needed = all.len() - absent.len().saturating_sub(own);
+        let completes = needed as f64 >= COMPLETING_SHARE * all.len() as f64
+            && self.budget.room(absent.len(), all.len() * size_of::<T>()) == absent.len();
+        if completes {
+            self.compute(segment, &absent)?;
+        }
+        Ok(completes)
+    }
+
+    /// Computes and keeps some rows over a segment, if there is room.
+    fn compute(&self, segment: usize, rows: &[u32]) -> Result<()> {
+        let columns = Vec::from_iter(self.segments[segment]..self.segments[segment + 1]);
+        let len = rows.len() * columns.len();
+        let Some(mut slab) = (len > 0).then(|| Slab::new(&self.budget, len)).flatten() else {
+            return Ok(());
+        };
+        let mut out: Vec<_> = slab.values_mut().chunks_mut(columns.len()).collect();
+        if !self.mirror(rows, &columns, &mut out)? {
+            self.fill_segment(segment, (rows, &columns), &mut out)?;
+        }
+        self.store.lock().unwrap().insert(segment, rows, slab);
+        Ok(())
+    }
+
+    fn fill_segment(
+        &self,
+        segment: usize,
+        (rows, columns): (&[u32], &[u32]),
+        out: &mut [&mut [T]],
+    ) -> Result<()> {
+        let (batches, packed) = &self.packed[segment];
+        if let Some(kernel) = self.blocks.as_computed().filter(|_| rows != columns) {
+            if batches.fetch_add(1, Relaxed) == 1 {
+                Packed::new(kernel, columns, &self.budget)?.map(|made| packed.set(made));
+            }
+            if let Some(packed) = packed.get() {
+                return packed.fill(kernel, rows, out);
+            }
+        }
+        self.blocks.fill(rows, columns, out)
     }
 
     /// What is held of the rows of some `samples`, at some ascending `columns`.
@@ -124,45 +143,25 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
         Held { parts: parts.collect(), offsets }
     }
 
-    /// [`Blocks::fill`] for ascending `rows`. By symmetry, a column whose own row is held is read.
-    fn fill(&self, rows: &[u32], columns: &[u32], out: &mut [&mut [T]]) -> Result<()> {
-        if rows.is_empty() {
-            return Ok(());
-        }
+    /// [`Blocks::fill`] for some ascending `rows`, where a column whose own row is held is read from
+    /// that. Does nothing, and returns false, if too little would be saved.
+    fn mirror(&self, rows: &[u32], columns: &[u32], out: &mut [&mut [T]]) -> Result<bool> {
         // Reading scattered values costs a cache line each, which cheap kernels do not repay.
         let spacing = (rows[rows.len() - 1] - rows[0]) as usize / rows.len();
-        if self.blocks.cost() < 64 + 12 * spacing.min(16) {
-            return self.blocks.fill(rows, columns, out);
+        if self.blocks.cost() < 96 + 30 * spacing.min(16) {
+            return Ok(false);
         }
         let held = self.held_against(columns, rows);
         let (known, unknown): (Vec<usize>, Vec<usize>) =
             (0..columns.len()).partition(|&j| held.covers(j));
-        if 8 * known.len() < columns.len() {
-            return self.blocks.fill(rows, columns, out);
+        let unknown_columns = Vec::from_iter(unknown.iter().map(|&j| columns[j]));
+        if known.is_empty() || (4 * known.len() < columns.len() && unknown_columns != rows) {
+            return Ok(false);
         }
         if !unknown.is_empty() {
-            self.blocks.fill(rows, &Vec::from_iter(unknown.iter().map(|&j| columns[j])), out)?;
+            self.blocks.fill(rows, &unknown_columns, out)?;
         }
-        parallel::map(
-            (0..).step_by(TRANSPOSED_ROWS).zip(out.chunks_mut(TRANSPOSED_ROWS)),
-            |(first, out)| {
-                for row in out.iter_mut() {
-                    // The computed values lie at the front; backwards, none is overwritten unread.
-                    unknown.iter().enumerate().rev().for_each(|(k, &j)| row[j] = row[k]);
-                }
-                let mut square = [[T::default(); TRANSPOSED_ROWS]; TRANSPOSED_ROWS];
-                for known in known.chunks(TRANSPOSED_ROWS) {
-                    for (&j, column) in known.iter().zip(&mut square) {
-                        held.read(j, first..first + out.len(), column);
-                    }
-                    for (i, row) in out.iter_mut().enumerate() {
-                        known.iter().zip(&square).for_each(|(&j, column)| row[j] = column[i]);
-                    }
-                }
-                self.control.check()
-            },
-        )?;
-        Ok(())
+        held.mirror([&known, &unknown], out, self.control).map(|()| true)
     }
 
     fn accumulate_segment(
@@ -196,57 +195,9 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
                 let rows: Vec<_> = scaled.zip(operands).collect();
                 let offsets: Vec<u32> =
                     columns.iter().map(|c| c - self.segments[segment]).collect();
-                self.add_rows(&rows, scale, &offsets, sums)?;
+                add_rows(&rows, scale, &offsets, sums, self.control)?;
             }
         }
-        Ok(())
-    }
-
-    /// Adds the rows' weighted sum, times `scale`, at some `offsets` into their segment.
-    fn add_rows(
-        &self,
-        rows: &[(T, Operand<T>)],
-        scale: f64,
-        offsets: &[u32],
-        sums: &mut [f64],
-    ) -> Result<()> {
-        let all_held = rows.iter().all(|row| matches!(row.1, Operand::Held(_)));
-        let len = offsets.len().div_ceil(offsets.len().div_ceil(TASK_COLUMNS).next_multiple_of(2));
-        let tasks = (0..).step_by(len).zip(offsets.chunks(len).zip(sums.chunks_mut(len)));
-        parallel::map(tasks, |(start, (offsets, sums))| {
-            let span = offsets[0] as usize..offsets[offsets.len() - 1] as usize + 1;
-            // Summing a whole span and picking from the result beats picking from every row.
-            let by_span =
-                span.len() == offsets.len() || (all_held && span.len() < 4 * offsets.len());
-            let mut partial = Buffer::<T>::zeros(if by_span { span.len() } else { offsets.len() });
-            let mut picked = Buffer::<T>::zeros(offsets.len());
-            for rows in rows.chunks(TILE_ROWS) {
-                self.control.check()?;
-                partial.fill(T::default());
-                for (coefficient, row) in rows {
-                    let values = match row {
-                        Operand::Fresh(values) => &values[start..],
-                        Operand::Held(values) if by_span => &values[span.start..],
-                        Operand::Held(values) => {
-                            pick(values, offsets, &mut picked);
-                            &picked[..]
-                        }
-                    };
-                    add_scaled(&mut partial, *coefficient, values);
-                }
-                if partial.len() > offsets.len() {
-                    for (picked, &offset) in picked.iter_mut().zip(offsets) {
-                        *picked = partial[offset as usize - span.start];
-                    }
-                } else {
-                    picked.copy_from_slice(&partial);
-                }
-                vectorized!(_ => for (sum, value) in sums.iter_mut().zip(picked.iter()) {
-                    *sum += scale * value.wide();
-                });
-            }
-            Ok(())
-        })?;
         Ok(())
     }
 }
@@ -275,7 +226,10 @@ impl<T: Real, B: Blocks<T>> Gram<T> for Cached<'_, T, B> {
             known.iter_mut().for_each(|(i, out)| held.read(*i, 0..samples.len(), out));
             Ok(())
         })?;
-        self.fill(&unknown, samples, &mut unknown_out)
+        if unknown.is_empty() || self.mirror(&unknown, samples, &mut unknown_out)? {
+            return Ok(());
+        }
+        self.blocks.fill(&unknown, samples, &mut unknown_out)
     }
 
     fn accumulate(&self, terms: &[(u32, f64)], columns: &[u32], sums: &mut [f64]) -> Result<()> {
@@ -287,8 +241,4 @@ impl<T: Real, B: Blocks<T>> Gram<T> for Cached<'_, T, B> {
 
 fn missing<R>(samples: &[u32], held: &[Option<R>]) -> Vec<u32> {
     samples.iter().zip(held).filter(|(_, row)| row.is_none()).map(|(&sample, _)| sample).collect()
-}
-
-fn pick<T: Real>(values: &[T], offsets: &[u32], out: &mut [T]) {
-    out.iter_mut().zip(offsets).for_each(|(out, &offset)| *out = values[offset as usize]);
 }

@@ -7,6 +7,8 @@ mod budget;
 mod cache;
 mod computed;
 mod external;
+mod held;
+mod packed;
 mod primal;
 mod store;
 
@@ -17,14 +19,14 @@ use serde::{Deserialize, Serialize};
 pub(crate) use budget::Budget;
 use cache::Cached;
 use computed::Computed;
-pub(crate) use computed::fused_sums;
+pub(crate) use computed::{fill_block, fused_sums};
 pub use external::KernelFunction;
 use external::{Called, Precomputed};
 use primal::Primal;
 
 use crate::control::Control;
-use crate::data::Matrix;
-use crate::error::{Result, ensure};
+use crate::data::{Matrix, Origin};
+use crate::error::Result;
 use crate::kernel::{Evaluator, Family, Kernel};
 use crate::simd::Real;
 
@@ -75,11 +77,18 @@ trait Blocks<T: Real>: Sync {
 
     /// About how many arithmetic operations a value takes.
     fn cost(&self) -> usize;
+
+    /// Itself, if its values come from samples that can be packed.
+    fn as_computed(&self) -> Option<&Computed<'_>> {
+        None
+    }
 }
 
 /// The precision of kernel values. Coefficients and sums are always `f64`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Precision {
+    /// `f32` values of samples that are rounded to 16 bits.
+    Coarse,
     Single,
     Double,
 }
@@ -87,6 +96,7 @@ pub(crate) enum Precision {
 impl Precision {
     pub(crate) fn roundoff(self) -> f64 {
         match self {
+            Self::Coarse => 8.0 * f32::ROUNDOFF,
             Self::Single => f32::ROUNDOFF,
             Self::Double => f64::ROUNDOFF,
         }
@@ -103,10 +113,11 @@ pub(crate) struct CachePlan {
 
 /// One kernel matrix, in each precision that suits it.
 pub(crate) struct Source<'a> {
+    pub(crate) coarse: Option<Box<dyn Gram<f32> + 'a>>,
     pub(crate) single: Option<Box<dyn Gram<f32> + 'a>>,
     pub(crate) double: Box<dyn Gram<f64> + 'a>,
     /// For sums that are needed once, where filling cache rows would be waste.
-    uncached: Option<Box<dyn Gram<f64> + 'a>>,
+    uncached: Option<Computed<'a>>,
     /// K(i, j) is off by about `rounding[i] * rounding[j]` roundoffs.
     pub(crate) rounding: Vec<f64>,
     /// About how many operations a value in a sum takes, if sums do not come from a cache.
@@ -122,19 +133,19 @@ pub(crate) struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    /// A kernel on some `rows` of a matrix; sample k is `rows[k]`. `may_centre` allows a linear
-    /// kernel to be shifted, which changes only the intercept if the coefficients sum to zero.
+    /// A kernel on some `rows` of a matrix; sample k is `rows[k]`. A linear kernel is measured from
+    /// `linear_origin`, which changes only the intercept if the coefficients sum to zero.
     pub(crate) fn computed(
         kernel: Kernel,
         (matrix, rows): (&'a Matrix<'a>, &'a [u32]),
-        may_centre: bool,
+        linear_origin: Origin,
         plan: &CachePlan,
         control: &'a Control<'a>,
     ) -> Result<Self> {
-        let (evaluator, rounding) = Evaluator::new(kernel, matrix, rows, may_centre);
-        ensure!(rounding.iter().all(|&factor| factor < 1e150), "{}", Kernel::OVERFLOW);
+        let (evaluator, rounding) = Evaluator::new(kernel, matrix, rows, linear_origin);
+        let cached = evaluator.cost() >= COST_WORTH_CACHING;
         let computed = Computed { evaluator: Arc::new(evaluator), matrix, rows, control };
-        let mut source = Self::with(computed.clone(), rounding);
+        let mut source = Self::with(computed.clone(), rounding)?;
         let evaluator = &computed.evaluator;
         source.cost = Some(evaluator.cost());
         source.is_bounded = kernel.is_bounded();
@@ -150,16 +161,20 @@ impl<'a> Source<'a> {
             problem_size > 3 * evaluator.frame.terms() && matrix.columns() <= LONGEST_WEIGHTS;
         if let Some(constant) = linear.filter(|_| by_weights) {
             (source.cost, source.has_weights) = (Some(1), true);
-            source.double = Box::new(Primal { computed, constant, balanced: may_centre });
-        } else if evaluator.cost() >= COST_WORTH_CACHING {
+            let balanced = linear_origin == Origin::Central;
+            source.double = Box::new(Primal { computed, constant, balanced });
+            return Ok(source);
+        }
+        if cached {
             source.cost = None;
-            let cached = Box::new(Cached::new(computed.clone(), plan, control));
-            source.uncached = Some(std::mem::replace(&mut source.double, cached));
-            if evaluator.suits_single {
-                source.single = Some(Box::new(Cached::new(computed, plan, control)));
-            }
-        } else if evaluator.suits_single {
-            source.single = Some(Box::new(computed));
+            source.double = Box::new(Cached::new(computed.clone(), plan, control));
+            let single = || Box::new(Cached::new(computed.clone(), plan, control)) as _;
+            source.single = evaluator.suits_single.then(single);
+            source.uncached = Some(computed);
+        } else {
+            let with = |evaluator| Box::new(Computed { evaluator, ..computed.clone() }) as _;
+            source.single = evaluator.suits_single.then(|| with(evaluator.clone()));
+            source.coarse = evaluator.quantised().map(Arc::new).map(with);
         }
         Ok(source)
     }
@@ -191,21 +206,32 @@ impl<'a> Source<'a> {
         control: &'a Control<'a>,
     ) -> Result<Self> {
         let rounding = external::survey(&blocks, rows)?;
-        Ok(Self::with(Cached::new(blocks, plan, control), rounding))
+        Self::with(Cached::new(blocks, plan, control), rounding)
     }
 
-    pub(crate) fn with(double: impl Gram<f64> + 'a, rounding: Vec<f64>) -> Self {
-        let (double, rank) = (Box::new(double), rounding.len());
-        Self {
+    pub(crate) fn with(double: impl Gram<f64> + 'a, rounding: Vec<f64>) -> Result<Self> {
+        // The solver squares the factors, and adds many of them up.
+        Kernel::check_finite(&Vec::from_iter(rounding.iter().map(|factor| 1e8 * factor * factor)))?;
+        Ok(Self {
+            coarse: None,
             single: None,
-            double,
+            double: Box::new(double),
             uncached: None,
+            rank: rounding.len(),
             rounding,
-            rank,
             centre: None,
             cost: None,
             has_weights: false,
             is_bounded: false,
+        })
+    }
+
+    /// The `f32` form of the matrix that is nearest to a precision, unless that calls for `f64`.
+    pub(crate) fn in_single(&self, precision: Precision) -> Option<&dyn Gram<f32>> {
+        match precision {
+            Precision::Coarse => self.coarse.as_deref().or(self.single.as_deref()),
+            Precision::Single => self.single.as_deref(),
+            Precision::Double => None,
         }
     }
 }
@@ -218,15 +244,12 @@ impl Sums for Source<'_> {
         columns: &[u32],
         sums: &mut [f64],
     ) -> Result<()> {
-        match &self.single {
+        match self.in_single(precision) {
             _ if terms.is_empty() || columns.is_empty() => return Ok(()),
-            Some(single) if precision == Precision::Single => {
-                single.accumulate(terms, columns, sums)
-            }
-            _ => self.double.accumulate(terms, columns, sums),
+            Some(single) => single.accumulate(terms, columns, sums),
+            None => self.double.accumulate(terms, columns, sums),
         }?;
-        ensure!(sums.iter().all(|sum| sum.is_finite()), "{}", Kernel::OVERFLOW);
-        Ok(())
+        Kernel::check_finite(sums)
     }
 
     fn accumulate_once(
@@ -236,7 +259,9 @@ impl Sums for Source<'_> {
         sums: &mut [f64],
     ) -> Result<()> {
         match &self.uncached {
-            Some(uncached) => uncached.accumulate(terms, columns, sums),
+            Some(uncached) => {
+                uncached.accumulate_once(terms, columns, sums).and(Kernel::check_finite(sums))
+            }
             None => self.accumulate(Precision::Double, terms, columns, sums),
         }
     }

@@ -20,6 +20,9 @@ struct Batch<T: Real> {
     last_used: AtomicU64,
 }
 
+/// Each sample's row over one segment, if it is held.
+pub(super) type Found<T> = Vec<Option<HeldRow<T>>>;
+
 /// A sample's values over one segment. It stays valid if the store evicts it.
 #[derive(Clone)]
 pub(super) struct HeldRow<T: Real> {
@@ -41,7 +44,7 @@ pub(super) struct Store<T: Real> {
 }
 
 impl<T: Real> Store<T> {
-    pub(super) fn find(&mut self, segment: usize, samples: &[u32]) -> Vec<Option<HeldRow<T>>> {
+    pub(super) fn find(&mut self, segment: usize, samples: &[u32]) -> Found<T> {
         self.clock += 1;
         let find = |&sample| {
             let row = self.rows.get(&(segment, sample))?;

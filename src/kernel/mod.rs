@@ -2,10 +2,14 @@
 
 mod bessel;
 mod definition;
+mod dense;
 mod evaluator;
 mod reduction;
+mod sparse;
+mod tiles;
 mod weights;
 
 pub use definition::{Family, Gamma, Kernel, Metric};
-pub(crate) use evaluator::{CAUTION, Evaluator, Scratch, TILE_ROWS};
+pub(crate) use evaluator::{CAUTION, Evaluator};
+pub(crate) use tiles::{Scratch, Shape, Sources, TILE_ROWS};
 pub(crate) use weights::Weights;

@@ -6,7 +6,7 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
 
 use crate::control::Control;
-use crate::data::{Frame, Matrix};
+use crate::data::{Frame, Matrix, Origin};
 use crate::error::Result;
 use crate::parallel;
 use crate::simd::{add_scaled, dot, vectorized};
@@ -36,7 +36,7 @@ impl<'a> Design<'a> {
     pub(crate) fn new(matrix: &'a Matrix<'a>, rows: &'a [u32], intercept: Intercept) -> Self {
         let intercept_is_free = intercept == Intercept::Free;
         let centred = intercept_is_free && matrix.sparsity().is_none();
-        let frame = centred.then(|| Frame::survey(matrix, rows, true));
+        let frame = centred.then(|| Frame::survey(matrix, rows, Origin::Central));
         let origin = frame.and_then(|frame| frame.origin().map(<[f64]>::to_vec));
         let constant = match intercept {
             Intercept::Zero => 0.0,

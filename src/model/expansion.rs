@@ -1,17 +1,22 @@
 //! A model's decision functions, in the form that evaluates them fastest.
 
+use std::f64::consts::SQRT_2;
 use std::sync::OnceLock;
 
-use super::Parts;
 use super::classes::Lanes;
+use super::{Machine, Parts};
 use crate::control::Control;
-use crate::data::{Matrix, Sources, first_copies};
+use crate::data::{Matrix, Origin, PANEL, first_copies};
 use crate::error::Result;
-use crate::kernel::{Evaluator, Family, Kernel, Scratch, Weights};
+use crate::kernel::{CAUTION, Evaluator, Family, Kernel, Scratch, Sources, Weights};
 use crate::simd::{Real, vectorized};
 
 /// The most numbers that the weight vectors of a linear model may take.
 const HYPERPLANE_VALUES: usize = 1 << 25;
+
+/// Sets `sums[machine][lane]` to the decision value less the intercept, for a panel of queries.
+pub(super) type Summer<'a, T> =
+    Box<dyn Fn((&Matrix, &[u32]), &mut [Lanes], &mut Scratch<T>) -> Result<()> + Sync + 'a>;
 
 pub(super) enum Expansion {
     /// A weight vector and a constant for each machine.
@@ -21,13 +26,20 @@ pub(super) enum Expansion {
 
 /// Sums over the distinct support vectors.
 pub(super) struct KernelExpansion {
-    pub(super) evaluator: Evaluator,
+    exact: Form<f64>,
+    /// For screening, where `f32` suits the kernel.
+    pub(super) rough: Option<Form<f32>>,
     vectors: Vec<u32>,
     sums: Vec<Vec<(u32, f64)>>,
-    /// For each sum: the norm of its coefficients, each times its vector's rounding factor.
-    pub(super) spreads: Vec<f64>,
-    pub(super) single: OnceLock<(Sources<f32>, Weights<f32>)>,
-    pub(super) double: OnceLock<(Sources<f64>, Weights<f64>)>,
+    /// For each sum: the norm of its coefficients, each times its vector's rounding factor; and a
+    /// bound on ‖w‖, which at an optimum is the root of Σ coefficient × output.
+    sizes: Vec<[f64; 2]>,
+}
+
+/// A way to evaluate the sums, with the vectors and coefficients packed on first use.
+pub(super) struct Form<T> {
+    evaluator: Evaluator,
+    packed: OnceLock<(Sources<T>, Weights<T>)>,
 }
 
 impl Expansion {
@@ -55,18 +67,17 @@ impl Expansion {
             copies.map(|copies| (copies[0].0, copies.iter().map(|term| term.1).sum())).collect()
         };
         let sums: Vec<_> = parts.machines.iter().map(|machine| merged(&machine.terms)).collect();
-        let (evaluator, rounding) = Evaluator::new(kernel, vectors, &distinct, false);
+        let (evaluator, rounding) = Evaluator::new(kernel, vectors, &distinct, Origin::Zero);
         let square = |&(k, coefficient): &(u32, f64)| (coefficient * rounding[k as usize]).powi(2);
-        let spreads = sums.iter().map(|sum| sum.iter().map(square).sum::<f64>().sqrt()).collect();
-        let (single, double) = Default::default();
-        Self::Kernel(Box::new(KernelExpansion {
-            evaluator,
-            vectors: distinct,
-            sums,
-            spreads,
-            single,
-            double,
-        }))
+        let size = |(sum, machine): (&Vec<(u32, f64)>, &Machine)| {
+            let total: f64 = sum.iter().map(|term| term.1.abs()).sum();
+            [sum.iter().map(square).sum(), total * (1.0 + machine.intercept.abs())].map(f64::sqrt)
+        };
+        let sizes = sums.iter().zip(&parts.machines).map(size).collect();
+        let rough = evaluator.quantised().or(evaluator.suits_single.then(|| evaluator.clone()));
+        let rough = rough.map(|evaluator| Form { evaluator, packed: OnceLock::new() });
+        let exact = Form { evaluator, packed: OnceLock::new() };
+        Self::Kernel(Box::new(KernelExpansion { exact, rough, vectors: distinct, sums, sizes }))
     }
 
     /// About how many arithmetic operations one query takes.
@@ -74,48 +85,71 @@ impl Expansion {
         match self {
             Self::Linear(planes) => 8 * planes.len() * (queries.row_len() + 8),
             Self::Kernel(kernel) => {
-                kernel.vectors.len() * kernel.evaluator.cost() + 16 * kernel.sums.len()
+                kernel.vectors.len() * kernel.exact.evaluator.cost() + 16 * kernel.sums.len()
             }
         }
     }
 
-    /// Sets `sums[machine][lane]` to the decision value less the intercept, for a panel of `rows`.
-    pub(super) fn evaluate(
-        &self,
+    /// The sums in `f64`.
+    pub(super) fn summer<'a>(
+        &'a self,
         vectors: &Matrix,
-        (queries, rows): (&Matrix, &[u32]),
-        sums: &mut [Lanes],
-        scratch: &mut Scratch<f64>,
-        control: &Control,
-    ) -> Result<()> {
+        control: &'a Control,
+    ) -> Result<Summer<'a, f64>> {
         match self {
-            Self::Kernel(kernel) => {
-                let terms = kernel.packed(&kernel.double, vectors);
-                kernel.evaluator.weighted_sums(terms, queries, rows, sums, scratch, control)
-            }
-            Self::Linear(planes) => {
+            Self::Kernel(kernel) => kernel.summer(&kernel.exact, vectors, control),
+            Self::Linear(planes) => Ok(Box::new(move |(queries, rows), sums, _| {
                 vectorized!(_ => for ((weights, constant), sums) in planes.iter().zip(sums) {
                     for (&row, sum) in rows.iter().zip(sums) {
                         *sum = queries.row(row as usize).dot_from(None, weights) + constant;
                     }
                 });
                 Ok(())
-            }
+            })),
         }
     }
 }
 
 impl KernelExpansion {
-    /// The support vectors and coefficients in one precision, packed on first use.
-    pub(super) fn packed<'a, T: Real>(
+    /// The sums in one of this expansion's forms.
+    pub(super) fn summer<'a, T: Real>(
         &self,
-        cell: &'a OnceLock<(Sources<T>, Weights<T>)>,
+        Form { evaluator, packed }: &'a Form<T>,
         vectors: &Matrix,
-    ) -> (&'a Sources<T>, &'a Weights<T>) {
-        let (sources, weights) = cell.get_or_init(|| {
+        control: &'a Control,
+    ) -> Result<Summer<'a, T>> {
+        // Not `get_or_init`, which would hold a lock while the pool packs.
+        if packed.get().is_none() {
             let weights = Weights::new(self.vectors.len(), self.sums.iter().map(Vec::as_slice));
-            (self.evaluator.sources(vectors, &self.vectors), weights)
-        });
-        (sources, weights)
+            drop(packed.set((evaluator.sources(vectors, &self.vectors)?, weights)));
+        }
+        let (sources, weights) = packed.wait();
+        Ok(Box::new(move |panel, sums, scratch| {
+            evaluator.weighted_sums((sources, weights), panel, sums, scratch, control)
+        }))
+    }
+
+    /// Bounds on the errors of a panel's `sums` in the `rough` form.
+    pub(super) fn error_bounds(
+        &self,
+        rough: &Form<f32>,
+        (queries, rows): (&Matrix, &[u32]),
+        sums: &[Lanes],
+    ) -> Vec<Lanes> {
+        let mut factors = [0.0; PANEL];
+        for (factor, &row) in factors.iter_mut().zip(rows) {
+            *factor = rough.evaluator.rounding(queries, row);
+        }
+        let (mut bounds, grain) = (sums.to_vec(), rough.evaluator.grain());
+        for (bounds, &[spread, w]) in bounds.iter_mut().zip(&self.sizes) {
+            for (bound, factor) in bounds.iter_mut().zip(factors) {
+                // The terms' own errors add like a random walk; the query's rounding scales their sum.
+                let floats =
+                    f32::ROUNDOFF * factor * (CAUTION * spread + 4.0 * factor * bound.abs());
+                // Eight deviations, where ‖∇K‖ < √γ for a vector and ‖∇f‖ ≤ √(2γ) ‖w‖ for the query.
+                *bound = floats + 8.0 * grain * (spread + SQRT_2 * w * factor);
+            }
+        }
+        bounds
     }
 }

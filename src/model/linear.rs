@@ -1,7 +1,7 @@
 //! A fitted linear model.
 
 use crate::control::Control;
-use crate::data::Matrix;
+use crate::data::{Matrix, zeros};
 use crate::error::{Result, ensure, invalid};
 use crate::formulation::Proof;
 use crate::linear::{Design, Intercept};
@@ -21,28 +21,53 @@ pub struct LinearModel {
 impl LinearModel {
     /// Each query's decision values, row after row.
     pub fn decisions(&self, queries: &Matrix, control: &Control) -> Result<Vec<f64>> {
-        let (outputs, features) = (self.intercepts.len(), queries.columns());
-        ensure!(
-            outputs > 0 && self.weights.len() == outputs * features,
-            "X has {features} features, but the model has {} weights for {outputs} outputs",
-            self.weights.len()
-        );
-        let mut coefficients = Vec::with_capacity(outputs * (features + 1));
-        for (weights, &intercept) in self.weights.chunks(features).zip(&self.intercepts) {
-            coefficients.extend(weights);
-            coefficients.push(intercept);
-        }
-        let rows = Vec::from_iter(0..queries.rows() as u32);
-        let design = Design::new(queries, &rows, Intercept::Penalised(1.0));
-        let operations = 8 * rows.len() * outputs * (queries.row_len() + 8);
-        parallel::run(control, operations as f64, || {
-            let decisions = design.outputs(&coefficients, control)?;
-            // NaN and infinity carry through to the results, so clean input is read only once.
-            if !decisions.iter().fold(true, |finite, value| finite & value.is_finite()) {
-                queries.check_finite()?;
-                return Err(invalid!("the decision values overflow float64; scale X"));
-            }
-            Ok(decisions)
-        })
+        linear_decisions((&self.weights, &self.intercepts), queries, control)
     }
+}
+
+/// [`LinearModel::decisions`] for borrowed weights and intercepts.
+pub(crate) fn linear_decisions(
+    (weights, intercepts): (&[f64], &[f64]),
+    queries: &Matrix,
+    control: &Control,
+) -> Result<Vec<f64>> {
+    let (outputs, features) = (intercepts.len(), queries.columns());
+    ensure!(
+        outputs > 0 && weights.len() == outputs * features,
+        "X has {features} features, but the model has {} weights for {outputs} outputs",
+        weights.len()
+    );
+    let functions = || weights.chunks(features).zip(intercepts);
+    let cost = 8 * outputs * (queries.row_len() + 8);
+    parallel::run(control, (queries.rows() * cost) as f64, || {
+        let decisions = if queries.sparsity().is_some() {
+            // In place, since sparse queries may touch few of the weights.
+            let (mut decisions, len) = (zeros(queries.rows(), outputs)?, parallel::task_len(cost));
+            parallel::map(
+                (0..).step_by(len).zip(decisions.chunks_mut(len * outputs)),
+                |(first, out)| {
+                    for (output, (weights, intercept)) in functions().enumerate() {
+                        for (row, out) in (first..).zip(out[output..].iter_mut().step_by(outputs)) {
+                            *out = queries.row(row).dot_from(None, weights) + intercept;
+                        }
+                    }
+                    control.check()
+                },
+            )?;
+            decisions
+        } else {
+            let coefficients =
+                Vec::from_iter(functions().flat_map(|(w, b)| [w, std::slice::from_ref(b)]))
+                    .concat();
+            let rows = Vec::from_iter(0..queries.rows() as u32);
+            Design::new(queries, &rows, Intercept::Penalised(1.0))
+                .outputs(&coefficients, control)?
+        };
+        // NaN and infinity carry through to the results, so clean input is read only once.
+        if !decisions.iter().fold(true, |finite, value| finite & value.is_finite()) {
+            queries.check_finite()?;
+            return Err(invalid!("the decision values overflow float64; scale X"));
+        }
+        Ok(decisions)
+    })
 }

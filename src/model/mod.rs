@@ -11,6 +11,8 @@ pub use classes::{Classes, Multiclass};
 pub(crate) use classes::{pairs, winner};
 use expansion::Expansion;
 pub use linear::LinearModel;
+#[cfg(feature = "python")]
+pub(crate) use linear::linear_decisions;
 pub use predict::{Output, Queries};
 
 use crate::calibration::Sigmoid;

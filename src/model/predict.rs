@@ -2,12 +2,12 @@
 
 use super::Model;
 use super::classes::{Lanes, winner};
-use super::expansion::{Expansion, KernelExpansion};
+use super::expansion::{Expansion, Summer};
 use crate::control::Control;
 use crate::data::{Matrix, PANEL, zeros};
 use crate::error::{Result, ensure, invalid};
 use crate::formulation::Formulation;
-use crate::kernel::{CAUTION, Kernel, Scratch};
+use crate::kernel::{Kernel, Scratch};
 use crate::parallel;
 use crate::simd::Real;
 
@@ -107,20 +107,15 @@ impl Job<'_> {
         let Some((Expansion::Kernel(kernel), vectors)) = self.expansion else {
             return self.exactly(rows, out);
         };
-        if self.output != Output::Labels || !kernel.evaluator.suits_single || rows.len() < 8 {
+        let screens = self.output == Output::Labels && rows.len() >= 8;
+        let Some(rough) = kernel.rough.as_ref().filter(|_| screens) else {
             return self.exactly(rows, out);
-        }
+        };
+        let sum = kernel.summer(rough, vectors, self.control)?;
         self.for_each_panel(rows, out, |rows, sums, scratch, out| {
-            let terms = kernel.packed(&kernel.single, vectors);
-            kernel.evaluator.weighted_sums(
-                terms,
-                self.matrix,
-                rows,
-                sums,
-                scratch,
-                self.control,
-            )?;
-            self.screen(kernel, rows, sums, out);
+            let panel = (self.matrix, rows);
+            sum(panel, sums, scratch)?;
+            self.screen(&kernel.error_bounds(rough, panel, sums), sums, out);
             Ok(())
         })?;
         let close: Vec<u32> =
@@ -151,23 +146,18 @@ impl Job<'_> {
     }
 
     fn exactly(&self, rows: &[u32], out: &mut [f64]) -> Result<()> {
+        let sum: Summer<f64> = match self.expansion {
+            _ if rows.is_empty() => return Ok(()),
+            Some((expansion, vectors)) => expansion.summer(vectors, self.control)?,
+            None => Box::new(|(_, rows), sums, _| {
+                self.sum_kernel_values(rows, sums);
+                Ok(())
+            }),
+        };
         self.for_each_panel(rows, out, |rows, sums, scratch, out| {
-            match self.expansion {
-                Some((expansion, vectors)) => {
-                    expansion.evaluate(
-                        vectors,
-                        (self.matrix, rows),
-                        sums,
-                        scratch,
-                        self.control,
-                    )?;
-                }
-                None => self.sum_kernel_values(rows, sums),
-            }
+            sum((self.matrix, rows), sums, scratch)?;
             self.add_intercepts(sums);
-            let finite =
-                |values: &Lanes| values[..rows.len()].iter().all(|value| value.is_finite());
-            ensure!(sums.iter().all(finite), "{}", Kernel::OVERFLOW);
+            sums.iter().try_for_each(|values| Kernel::check_finite(&values[..rows.len()]))?;
             self.read(sums, out)
         })
     }
@@ -220,18 +210,7 @@ impl Job<'_> {
     }
 
     /// Writes the labels that hold whichever way the `f32` sums were rounded, and NaN for the rest.
-    fn screen(&self, kernel: &KernelExpansion, rows: &[u32], sums: &mut [Lanes], out: &mut [f64]) {
-        let mut factors = [0.0; PANEL];
-        for (factor, &row) in factors.iter_mut().zip(rows) {
-            *factor = kernel.evaluator.rounding(self.matrix, row);
-        }
-        // The terms' own errors add like a random walk; the query's rounding scales their sum.
-        let mut bounds = sums.to_vec();
-        for (bounds, spread) in bounds.iter_mut().zip(&kernel.spreads) {
-            for (bound, factor) in bounds.iter_mut().zip(factors) {
-                *bound = f32::ROUNDOFF * factor * (CAUTION * spread + 4.0 * factor * bound.abs());
-            }
-        }
+    fn screen(&self, bounds: &[Lanes], sums: &mut [Lanes], out: &mut [f64]) {
         self.add_intercepts(sums);
         let Some(classes) = &self.model.parts.classes else {
             for ((out, decision), bound) in out.iter_mut().zip(sums[0]).zip(bounds[0]) {

@@ -82,7 +82,8 @@ pub(super) fn linear_decisions<'py>(
     model: ModelSpec,
     run: Run,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-    let (model, queries) = (model.parse()?, queries.matrix()?);
-    let decisions = run.detached(py, |control| model.decisions(&queries, control))?;
-    table(py, decisions, [queries.rows(), model.intercepts.len()])
+    let (model, queries) = ((model.0.as_slice()?, model.1.as_slice()?), queries.matrix()?);
+    let decisions =
+        run.detached(py, |control| crate::model::linear_decisions(model, &queries, control))?;
+    table(py, decisions, [queries.rows(), model.1.len()])
 }

@@ -2,7 +2,7 @@
 
 use std::f64::consts::LOG2_E;
 
-use super::{Bytes, Real, Select, Simd, SimdFloat};
+use super::{Bytes, Real, Simd, SimdFloat};
 
 /// What the kernels need beyond arithmetic.
 pub(crate) trait Math<S: Simd>: SimdFloat<S, Element: Real> {
@@ -12,14 +12,14 @@ pub(crate) trait Math<S: Simd>: SimdFloat<S, Element: Real> {
         Self::splat(self.token(), Real::of(value))
     }
 
-    /// 2^x for x below about 1. Tiny results are zero, so that no later product is subnormal,
-    /// which some processors take a hundred times longer over.
+    /// 2^x for x below about 1, less a tiny floor. Results below that are zero, so that no later
+    /// product is subnormal, which some processors take a hundred times longer over.
     #[inline(always)]
     fn exp2(self) -> Self {
-        let (power, fraction, slope) = self.exp2_parts();
-        let result = slope.mul_add(fraction, self.constant(1.0)) * power;
-        let tiny = self.simd_lt(self.constant(40.0 - Self::Element::BIAS));
-        tiny.select(self.constant(0.0), result)
+        let lowest = 40.0 - Self::Element::BIAS;
+        let floor = f64::from_bits(((lowest + f64::BIAS) as u64) << 52);
+        let (power, fraction, slope) = self.max(self.constant(lowest)).exp2_parts();
+        slope.mul_add(fraction, self.constant(1.0)).mul_sub(power, self.constant(floor))
     }
 
     /// 2^x − 1 for x ≤ 0, accurate near zero.
@@ -37,11 +37,28 @@ pub(crate) trait Math<S: Simd>: SimdFloat<S, Element: Real> {
         let shift = self.constant((1u64 << mantissa) as f64 + Self::Element::BIAS);
         let rounded = self + shift;
         let fraction = self - (rounded - shift);
-        let mut slope = self.constant(Self::Element::EXP2[0]);
-        for &coefficient in &Self::Element::EXP2[1..] {
-            slope = slope.mul_add(fraction, self.constant(coefficient));
-        }
+        let slope = fraction.polynomial(Self::Element::EXP2);
         ((rounded.bitcast::<Self::Bits>() << mantissa).bitcast(), fraction, slope)
+    }
+
+    /// An odd number of coefficients, highest first. A long polynomial is summed as its even and
+    /// its odd part, which halves the chain of operations that wait for each other.
+    #[inline(always)]
+    fn polynomial(self, coefficients: &[f64]) -> Self {
+        if coefficients.len() < 8 {
+            return self.horner(coefficients, 1);
+        }
+        let square = self * self;
+        square.horner(&coefficients[1..], 2).mul_add(self, square.horner(coefficients, 2))
+    }
+
+    #[inline(always)]
+    fn horner(self, coefficients: &[f64], stride: usize) -> Self {
+        let mut total = self.constant(coefficients[0]);
+        for k in 1..coefficients.len().div_ceil(stride) {
+            total = total.mul_add(self, self.constant(coefficients[k * stride]));
+        }
+        total
     }
 
     #[inline(always)]
@@ -73,7 +90,7 @@ mod tests {
 
     fn matches_the_standard_library<T: Real>() {
         for step in 0..4000 {
-            let x = T::of(-(step as f64 / 450.0).powi(2));
+            let x = T::of(-(step as f64 / 520.0).powi(2));
             let found = vectorized!(simd => {
                 let x = splat(simd, x);
                 [x.exp2()[0], x.exp2_minus_one()[0], x.tanh()[0], x.powi(5)[0]]

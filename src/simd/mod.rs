@@ -3,6 +3,7 @@
 mod buffer;
 mod math;
 mod slices;
+mod transpose;
 
 use std::sync::LazyLock;
 
@@ -11,7 +12,8 @@ use fearless_simd::{Fallback, Level, SimdFloatElement};
 pub(crate) use buffer::Buffer;
 pub(crate) use fearless_simd::prelude::*;
 pub(crate) use math::Math;
-pub(crate) use slices::{add_scaled, dot, prefetch};
+pub(crate) use slices::{add_combination, add_scaled, add_widened, dot, prefetch};
+pub(crate) use transpose::{transpose, transpose_into};
 
 /// The widest vector of `T` at level `S`.
 pub(crate) type Vector<T, S> = <T as SimdFloatElement>::Native<S>;
@@ -52,6 +54,11 @@ pub(crate) static ISA: LazyLock<(Isa, &str)> = LazyLock::new(|| {
 /// The environment variable `SVMRS_SIMD=avx2|scalar`, read once, caps the level.
 pub fn simd_level() -> &'static str {
     ISA.1
+}
+
+/// Whether one instruction multiplies `i16` pairs and adds each pair's products.
+pub(crate) fn multiplies_pairs_quickly() -> bool {
+    simd_level().starts_with("avx")
 }
 
 /// Evaluates the body with `simd` bound to the current level's token. Whatever the body calls must

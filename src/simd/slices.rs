@@ -9,7 +9,27 @@ pub(crate) fn dot<T: Real>(a: &[T], b: &[T]) -> T {
 
 /// sums += factor × terms. Each element is rounded alike wherever it lies in the slice.
 pub(crate) fn add_scaled<T: Real>(sums: &mut [T], factor: T, terms: &[T]) {
-    vectorized!(simd => add_scaled_at(simd, sums, factor, terms))
+    vectorized!(simd => add_rows_at(simd, sums, &[(factor, terms)]))
+}
+
+/// [`add_scaled`] for each factor and row in turn, with a quarter of the passes over `sums`.
+pub(crate) fn add_combination<T: Real>(sums: &mut [T], rows: &[(T, &[T])]) {
+    vectorized!(simd => {
+        let (fours, others) = rows.as_chunks::<4>();
+        for four in fours {
+            add_rows_at(simd, sums, four);
+        }
+        for &row in others {
+            add_rows_at(simd, sums, &[row]);
+        }
+    })
+}
+
+/// sums += scale × terms, in `f64`.
+pub(crate) fn add_widened<T: Real>(sums: &mut [f64], scale: f64, terms: &[T]) {
+    vectorized!(_ => for (sum, term) in sums.iter_mut().zip(terms) {
+        *sum += scale * term.wide();
+    })
 }
 
 /// Asks for a slice to be brought toward the processor's cache, where there is a way to ask.
@@ -39,16 +59,20 @@ fn dot_at<S: Simd, T: Real>(simd: S, a: &[T], b: &[T]) -> T {
 }
 
 #[inline(always)]
-fn add_scaled_at<S: Simd, T: Real>(simd: S, sums: &mut [T], factor: T, terms: &[T]) {
-    let lanes = Vector::<T, S>::LEN;
-    let factor = splat(simd, factor);
-    let mut terms = terms[..sums.len()].chunks_exact(lanes);
-    let mut sums = sums.chunks_exact_mut(lanes);
-    for (sum, term) in sums.by_ref().zip(terms.by_ref()) {
-        store(factor.mul_add(load(simd, term, 0), load(simd, sum, 0)), sum, 0);
+fn add_rows_at<S: Simd, T: Real, const N: usize>(simd: S, sums: &mut [T], rows: &[(T, &[T]); N]) {
+    let (lanes, len) = (Vector::<T, S>::LEN, sums.len());
+    let rows = rows.map(|(factor, row)| (factor, &row[..len]));
+    for k in 0..len / lanes {
+        let mut total = load(simd, sums, k);
+        for (factor, row) in rows {
+            total = splat(simd, factor).mul_add(load(simd, row, k), total);
+        }
+        store(total, sums, k);
     }
-    for (sum, &term) in sums.into_remainder().iter_mut().zip(terms.remainder()) {
-        *sum = factor.mul_add(splat(simd, term), splat(simd, *sum))[0];
+    for (k, sum) in sums.iter_mut().enumerate().skip(len / lanes * lanes) {
+        for (factor, row) in rows {
+            *sum = splat(simd, factor).mul_add(splat(simd, row[k]), splat(simd, *sum))[0];
+        }
     }
 }
 
@@ -65,6 +89,8 @@ mod tests {
             let mut sums = a.clone();
             add_scaled(&mut sums, 2.0, &b);
             assert!((0..len).all(|i| sums[i] == a[i] + 2.0 * b[i]));
+            add_combination(&mut sums, &[(-0.5, &b[..]); 6]);
+            assert!((0..len).all(|i| sums[i] == a[i] - b[i]));
         }
     }
 }

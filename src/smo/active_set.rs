@@ -8,15 +8,20 @@
 //! indefinite, and every bound is met exactly.
 
 use super::Levels;
+use super::block::Block;
 use super::cholesky::Cholesky;
 use super::selection::Member;
-use super::subproblem::Block;
 use crate::control::Control;
 use crate::error::Result;
-use crate::simd::{add_scaled, dot};
+use crate::simd::{add_combination, dot};
 
 /// A variable joins the basis if its pivot exceeds this share of its diagonal entries.
 const INDEPENDENT: f64 = 1e-14;
+
+/// A basis that grows to this size is taken to go on growing, and the waiting variables are factored
+/// together; but only so many that it takes about a tenth of a second.
+const FULL_RANK: usize = 32;
+const FACTORED_TOGETHER: usize = 2048;
 
 /// How near the basic variables are to their own optimum.
 #[derive(Clone, Copy, PartialEq)]
@@ -69,7 +74,9 @@ impl<'a> ActiveSet<'a> {
         let (limit, mut pivots) = (limit.min(10 * self.members.len() as u64 + 100), 0);
         while pivots < limit && !control.out_of_time() {
             control.check()?;
-            if let Some(k) = self.waiting.pop() {
+            if self.basis.len() == FULL_RANK && self.waiting.len() >= FULL_RANK {
+                self.admit_many();
+            } else if let Some(k) = self.waiting.pop() {
                 let row = self.factor_row(k);
                 self.admit(k, &row);
             } else if self.pivot(goal) {
@@ -205,11 +212,37 @@ impl<'a> ActiveSet<'a> {
 
     fn admit(&mut self, k: usize, row: &[f64]) {
         let pivot = self.hessian(k, k) - dot(row, row);
-        let size = self.block.diagonal[k].abs() + self.block.diagonal[self.anchor_of(k)].abs();
-        if pivot > INDEPENDENT * size {
+        if pivot > INDEPENDENT * self.size(k) {
             self.factor.push(row, pivot);
             self.basis.push(k);
         }
+    }
+
+    /// Starts the basis afresh, with many of the waiting variables.
+    fn admit_many(&mut self) {
+        let mut joining = std::mem::take(&mut self.basis);
+        joining.extend(
+            self.waiting.drain(self.waiting.len().saturating_sub(FACTORED_TOGETHER)..).rev(),
+        );
+        // Scaled to the size of its diagonal entries, each pivot has the same threshold.
+        let sizes =
+            Vec::from_iter(joining.iter().map(|&k| (self.size(k) + f64::MIN_POSITIVE).sqrt()));
+        let mut hessian = faer::Mat::zeros(joining.len(), joining.len());
+        for (j, &k) in joining.iter().enumerate() {
+            for (i, entry) in hessian.col_as_slice_mut(j).iter_mut().enumerate().skip(j) {
+                *entry = self.hessian(k, joining[i]) / (sizes[i] * sizes[j]);
+            }
+        }
+        let kept;
+        (self.factor, kept) = Cholesky::of(hessian, INDEPENDENT);
+        self.factor.scale_rows(&Vec::from_iter(kept.iter().map(|&i| sizes[i])));
+        self.basis = kept.into_iter().map(|i| joining[i]).collect();
+        self.work += (joining.len().pow(2) * (joining.len() / 48 + 8)) as f64;
+    }
+
+    /// What a variable's pivot is small or large against.
+    fn size(&self, k: usize) -> f64 {
+        self.block.diagonal[k].abs() + self.block.diagonal[self.anchor_of(k)].abs()
     }
 
     /// Minimises along a direction of the basis and one `extra` variable. False if it is no descent.
@@ -223,7 +256,8 @@ impl<'a> ActiveSet<'a> {
             moves.extend(anchor.map(|anchor| (anchor, absorbed)));
         }
         let mut response = vec![0.0; self.block.stride];
-        moves.iter().for_each(|&(k, rate)| add_scaled(&mut response, rate, self.block.row(k)));
+        let rows = moves.iter().map(|&(k, rate)| (rate, self.block.row(k)));
+        add_combination(&mut response, &Vec::from_iter(rows));
         self.work += (moves.len() * (response.len() + moves.len()) + 32 * response.len()) as f64;
         let curvature: f64 = moves.iter().map(|&(k, rate)| rate * response[k]).sum();
         let room = moves.iter().map(|&(k, rate)| self.members[k].variable.room(rate) / rate.abs());

@@ -1,5 +1,11 @@
 //! A Cholesky factor that grows and shrinks a row at a time, in O(n²) each.
 
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::llt::factor::{
+    LltRegularization, cholesky_in_place, cholesky_in_place_scratch,
+};
+use faer::{Mat, Par};
+
 use crate::simd::{add_scaled, dot, vectorized};
 
 /// L in H = L Lᵀ. Each column is stored from its diagonal down.
@@ -9,6 +15,33 @@ pub(super) struct Cholesky {
 }
 
 impl Cholesky {
+    /// Factors the lower triangle of H at once, leaving out the rows whose pivot is not above
+    /// `least`. Returns the factor and the rows that are in it.
+    pub(super) fn of(mut hessian: Mat<f64>, least: f64) -> (Self, Vec<usize>) {
+        // A huge pivot in place of a tiny one keeps its row from having any effect on the later ones.
+        const HUGE: f64 = 1e300;
+        let (len, params) = (hessian.nrows(), Default::default());
+        let rule = LltRegularization {
+            dynamic_regularization_delta: HUGE,
+            dynamic_regularization_epsilon: least,
+        };
+        let mut memory = MemBuffer::new(cholesky_in_place_scratch::<f64>(len, Par::Seq, params));
+        let done =
+            cholesky_in_place(hessian.as_mut(), rule, Par::Seq, MemStack::new(&mut memory), params);
+        let is_own = |k: usize| (0.5 * least.sqrt()..0.5 * HUGE.sqrt()).contains(&hessian[(k, k)]);
+        let kept = Vec::from_iter((0..len).filter(|&k| done.is_ok() && is_own(k)));
+        let column =
+            |(first, &j)| kept[first..].iter().map(|&i| hessian.col_as_slice(j)[i]).collect();
+        (Self { columns: kept.iter().enumerate().map(column).collect() }, kept)
+    }
+
+    /// Makes it the factor of D H D, for the diagonal D.
+    pub(super) fn scale_rows(&mut self, diagonal: &[f64]) {
+        for (k, column) in self.columns.iter_mut().enumerate() {
+            column.iter_mut().zip(&diagonal[k..]).for_each(|(value, factor)| *value *= factor);
+        }
+    }
+
     /// Replaces b with L⁻¹ b.
     pub(super) fn forward(&self, b: &mut [f64]) {
         for (k, column) in self.columns.iter().enumerate() {
@@ -52,6 +85,18 @@ impl Cholesky {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn leaves_out_dependent_rows() {
+        let points = Vec::from_iter((0..150).map(|k| if k % 50 == 7 { k - 3 } else { k } as f64));
+        let entry = |i: usize, j: usize| (-(points[i] - points[j]).powi(2)).exp();
+        let (factor, kept) = Cholesky::of(Mat::from_fn(150, 150, entry), 1e-14);
+        assert!(kept.iter().copied().eq((0..150).filter(|k| k % 50 != 7)));
+        let mut x = Vec::from_iter(kept.iter().map(|&i| entry(i, 4)));
+        factor.forward(&mut x);
+        factor.backward(&mut x);
+        assert!(x.iter().enumerate().all(|(k, x)| (x - f64::from(k == 4)).abs() < 1e-12));
+    }
 
     #[test]
     fn solves_after_any_row_is_removed() {

@@ -2,11 +2,29 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Member, Variable};
+
 /// Ascending samples with their coefficients, none of which is zero.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Coefficients(pub(crate) Vec<(u32, f64)>);
 
 impl Coefficients {
+    /// Each of the `samples` has the sum of its variables, which lie in layers.
+    pub(super) fn of(samples: &[u32], variables: &[Variable]) -> Self {
+        let sum = |k: usize| variables[k..].iter().step_by(samples.len()).map(|v| v.value).sum();
+        let terms = samples.iter().enumerate().map(|(k, &sample)| (sample, sum(k)));
+        Self(terms.filter(|term| term.1 != 0.0).collect())
+    }
+
+    /// Takes the values of a working set, and returns the changes.
+    pub(super) fn adopt(&mut self, members: &[Member]) -> Vec<(u32, f64)> {
+        let coefficient = |twins: &[Member]| {
+            let other = twins.get(1).map_or(twins[0].twin, |twin| twin.variable.value);
+            (twins[0].sample, twins[0].variable.value + other)
+        };
+        self.set(&Vec::from_iter(members.chunk_by(|a, b| a.sample == b.sample).map(coefficient)))
+    }
+
     /// Sets the coefficients of some ascending samples, and returns the changes.
     pub(crate) fn set(&mut self, values: &[(u32, f64)]) -> Vec<(u32, f64)> {
         let (mut kept, mut changes) = (Vec::with_capacity(self.0.len() + values.len()), Vec::new());

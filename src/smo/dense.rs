@@ -2,8 +2,8 @@
 
 use super::Variable;
 use super::active_set::ActiveSet;
+use super::block::Block;
 use super::selection::Member;
-use super::subproblem::Block;
 use crate::control::Control;
 use crate::error::Result;
 

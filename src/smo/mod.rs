@@ -9,12 +9,16 @@
 //! then updates the other scores for the variables that moved.
 
 mod active_set;
+mod block;
 mod cholesky;
 mod coefficients;
 mod dense;
+mod outcome;
 mod outer;
 mod pairwise;
 mod program;
+mod reviews;
+mod rounding;
 mod scores;
 mod selection;
 mod shard;
@@ -24,9 +28,10 @@ mod working_set;
 
 pub(crate) use coefficients::Coefficients;
 pub(crate) use dense::minimise_in_box;
-pub use outer::Status;
-pub(crate) use outer::{Settings, Solution, solve};
+pub use outcome::Status;
+pub(crate) use outcome::{Settings, Solution};
+pub(crate) use outer::solve;
 pub(crate) use program::{Levels, Program, Unit, Variable};
 pub(crate) use scores::Scores;
 pub(crate) use selection::{Member, Request, choose};
-pub(crate) use shard::{Census, Host, Opening, Shard, State, Totals};
+pub(crate) use shard::{Census, Host, Opening, Round, Shard, State, Totals};

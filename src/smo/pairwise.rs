@@ -2,8 +2,8 @@
 //! Fan, Chen and Lin (2005).
 
 use super::Levels;
+use super::block::Block;
 use super::selection::Member;
-use super::subproblem::Block;
 use crate::simd::{
     Buffer, Bytes, Math, Real, Simd, SimdBase, SimdFloat, Vector, load, splat, store, vectorized,
 };

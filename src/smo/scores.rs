@@ -7,7 +7,8 @@ use crate::error::Result;
 use crate::gram::{Precision, Sums};
 use crate::kernel::CAUTION;
 
-const WITNESSES: usize = 128;
+/// The outputs from which an audit first learns the size of the errors.
+const WITNESSES: usize = 64;
 
 /// Samples whose outputs were last updated for the same coefficients.
 #[derive(Default)]
@@ -40,7 +41,7 @@ impl Scores {
     /// grow fourfold. A machine fitted to a sample shows which of the next batch can matter at all.
     pub(crate) fn new(
         sums: &dyn Sums,
-        (columns, variables, staged): Opening,
+        Opening { samples: columns, variables, staged }: Opening,
         state: &State,
     ) -> Result<Self> {
         let (mut active, mut pending) = (Vec::from_iter(0..columns.len() as u32), Vec::new());
@@ -62,7 +63,7 @@ impl Scores {
             audited,
             largest_error: 0.0,
         };
-        scores.apply(sums, [].into_iter(), &state.coefficients.0, state.precision)?;
+        scores.apply(sums, ([].into_iter(), &[]), &state.coefficients.0, state.precision)?;
         Ok(scores)
     }
 
@@ -121,19 +122,24 @@ impl Scores {
         Member { id, sample: self.columns[position], score, variable, twin: self.twin(id) }
     }
 
-    /// Takes new `values` by id, and updates the active outputs for the `changes` of coefficients.
+    /// Takes new `values` by id and the scores of the `rescored`, and updates the other active
+    /// outputs for the `changes` of coefficients.
     pub(crate) fn apply(
         &mut self,
         sums: &dyn Sums,
-        values: impl Iterator<Item = (u32, f64)>,
+        (values, rescored): (impl Iterator<Item = (u32, f64)>, &[Member]),
         changes: &[(u32, f64)],
         precision: Precision,
     ) -> Result<()> {
         values.for_each(|(id, value)| self.variables[id as usize].value = value);
-        let active = std::mem::take(&mut self.active);
-        self.update(sums, changes, &active, precision)?;
-        self.active = active;
-        Ok(())
+        let mut known: Vec<u32> = rescored.iter().map(|m| self.position(m.id) as u32).collect();
+        for (&position, member) in known.iter().zip(rescored) {
+            self.outputs[position as usize] = member.variable.target - member.score;
+        }
+        known.dedup();
+        let (mut known, mut others) = (known.iter().peekable(), self.active.clone());
+        others.retain(|position| known.next_if_eq(&position).is_none());
+        self.update(sums, changes, &others, precision)
     }
 
     fn update(
@@ -156,17 +162,16 @@ impl Scores {
     /// Stops updating the samples whose variables are all held at a bound by a score at least
     /// `distance` from its group's threshold, if they are enough to be worth a cohort.
     pub(crate) fn shrink(&mut self, thresholds: [f64; 2], distance: f64, state: &State) {
+        let levels = Levels { rise: thresholds, fall: thresholds };
         let mut needed = vec![false; self.columns.len()];
         self.scan(&self.active).for_each(|(id, variable, score)| {
-            let excess = score - thresholds[variable.group];
-            needed[self.position(id)] |= (variable.can_rise() & (excess > -distance))
-                | (variable.can_fall() & (excess < distance))
-                | variable.is_free();
+            needed[self.position(id)] |= levels.clearance(variable, score) <= distance;
         });
-        let staying = self.active.iter().filter(|&&position| needed[position as usize]).count();
+        let stays = |position: &&u32| needed[**position as usize];
+        let staying = self.active.iter().filter(stays).count();
         if staying > 0 && 5 * staying <= 4 * self.active.len() {
             let members;
-            (self.active, members) = self.active.iter().partition(|&&at| needed[at as usize]);
+            (self.active, members) = self.active.iter().partition(stays);
             self.resting.push(Cohort { members, coefficients: state.coefficients.clone() });
         }
     }
@@ -183,13 +188,13 @@ impl Scores {
         Ok(self.levels())
     }
 
-    /// Recomputes in `f64` every output that rounding could be hiding a level behind, and returns
-    /// the true levels. Nothing may be shrunk.
+    /// Recomputes in `f64` every active output that rounding could be hiding a level behind, and
+    /// returns the true levels. After the first audit, nothing may be shrunk during one.
     ///
     /// Errors are measured per unit of a sample's rounding factor. If the `expected` one is far
     /// below the `tolerance`, none is looked for. Otherwise they are taken to be within four times
-    /// the largest that is found, among at least [`WITNESSES`] outputs; and errors above the
-    /// tolerance are removed from every support vector, for the objective's sake.
+    /// the largest that is found, among at least [`WITNESSES`] outputs; and errors that would
+    /// move the objective by a tenth of the tolerance are removed from every support vector.
     pub(crate) fn audit(
         &mut self,
         sums: &dyn Sums,
@@ -204,18 +209,18 @@ impl Scores {
         let (earlier, mut exact) = std::mem::take(&mut self.audited);
         let mut audited = Vec::new();
         // In double precision an audit is there to shed the drift of sums, so it starts afresh.
-        if state.precision == Precision::Single {
+        if state.precision != Precision::Double {
             let changes = state.coefficients.since(&earlier.coefficients);
             self.correct(sums, &changes, &earlier.members, &mut exact)?;
             audited = earlier.members;
         }
+        let harmful = tolerance * (0.3 * (state.coefficients.0.len() as f64).sqrt()).max(1.0);
         loop {
             // For each sample, the error that would bring it to a level.
             let (levels, mut leeways) = (self.levels(), vec![f64::INFINITY; factors.len()]);
             self.scan(&self.active).for_each(|(id, variable, score)| {
                 let at = self.position(id);
-                let unsettled =
-                    variable.value != 0.0 && self.largest_error * factors[at] > tolerance;
+                let unsettled = variable.value != 0.0 && self.largest_error * factors[at] > harmful;
                 let leeway =
                     if unsettled { 0.0 } else { levels.clearance(variable, score) / factors[at] };
                 leeways[at] = leeways[at].min(leeway);

@@ -37,21 +37,38 @@ pub(crate) struct State {
     pub(crate) precision: Precision,
 }
 
+/// What a round has done.
+#[derive(Clone, Copy)]
+pub(crate) struct Round<'a> {
+    /// The working set, with its new values.
+    pub(crate) members: &'a [Member],
+    /// Members, in order, with their new scores. Those need no kernel values.
+    pub(crate) rescored: &'a [Member],
+    /// The changes of coefficients, by sample.
+    pub(crate) changes: &'a [(u32, f64)],
+}
+
 /// The owner of a program's variables and scores. Its methods are those of [`Scores`].
 pub(crate) trait Shard {
     /// As of the last call that returned something.
     fn census(&self) -> Census;
     fn offer(&mut self, request: &Request) -> Result<(Levels, Vec<Member>)>;
-    /// Takes the members' new values, which led to `state` by these `changes` of coefficients.
-    fn apply(&mut self, members: &[Member], changes: &[(u32, f64)], state: &State) -> Result<()>;
+    /// Takes a round, which led to `state`.
+    fn apply(&mut self, round: Round, state: &State) -> Result<()>;
     fn shrink(&mut self, thresholds: [f64; 2], distance: f64, state: &State);
     fn widen(&mut self, state: &State) -> Result<Levels>;
     fn audit(&mut self, expected_error: f64, tolerance: f64, state: &State) -> Result<Levels>;
     fn totals(&mut self, thresholds: [f64; 2]) -> Result<Totals>;
 }
 
-/// A program's samples and variables, and whether they are taken in by stages.
-pub(crate) type Opening = (Vec<u32>, Vec<Variable>, bool);
+/// What a shard starts from.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Opening {
+    pub(crate) samples: Vec<u32>,
+    pub(crate) variables: Vec<Variable>,
+    /// Whether the samples are taken in by stages.
+    pub(crate) staged: bool,
+}
 
 /// A place other than this process for shards to live.
 pub(crate) trait Host: Sync {
@@ -79,9 +96,9 @@ impl Shard for Local<'_> {
         Ok(self.scores.offer(request))
     }
 
-    fn apply(&mut self, members: &[Member], changes: &[(u32, f64)], state: &State) -> Result<()> {
-        let values = members.iter().map(|member| (member.id, member.variable.value));
-        self.scores.apply(self.source, values, changes, state.precision)
+    fn apply(&mut self, round: Round, state: &State) -> Result<()> {
+        let values = round.members.iter().map(|member| (member.id, member.variable.value));
+        self.scores.apply(self.source, (values, round.rescored), round.changes, state.precision)
     }
 
     fn shrink(&mut self, thresholds: [f64; 2], distance: f64, state: &State) {

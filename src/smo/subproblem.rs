@@ -2,65 +2,16 @@
 
 use super::Levels;
 use super::active_set::ActiveSet;
+use super::block::Block;
 use super::pairwise::Pairwise;
 use super::selection::Member;
 use crate::control::Control;
 use crate::error::Result;
-use crate::gram::{Gram, Precision, Source};
-use crate::simd::{Buffer, MAX_LANES, Real};
+use crate::gram::{Precision, Source};
+use crate::simd::Real;
 
 /// Up to this many basic variables, a pivot costs hardly more than a pair step.
 const SMALL_BASIS: usize = 24;
-
-/// The kernel values among the members of a working set.
-#[derive(Default)]
-pub(super) struct Block<T> {
-    samples: Vec<u32>,
-    values: Buffer<T>,
-    pub(super) diagonal: Buffer<T>,
-    /// The length of a row, with its padding of zeros.
-    pub(super) stride: usize,
-    /// A positive number far below the block's entries.
-    pub(super) smallest: f64,
-}
-
-impl<T: Real> Block<T> {
-    fn load(&mut self, gram: &dyn Gram<T>, members: &[Member]) -> Result<&Self> {
-        let samples = Vec::from_iter(members.iter().map(|member| member.sample));
-        if samples != self.samples {
-            self.fill(samples.len(), |rows| gram.block(&samples, rows))?;
-            self.samples = samples;
-        }
-        Ok(self)
-    }
-
-    /// Makes it a square of side `len`, whose rows `write` sets.
-    pub(super) fn fill(
-        &mut self,
-        len: usize,
-        write: impl FnOnce(&mut [&mut [T]]) -> Result<()>,
-    ) -> Result<()> {
-        self.stride = len.next_multiple_of(2 * MAX_LANES);
-        let mut rows: Vec<_> =
-            self.values.reset(len * self.stride).chunks_mut(self.stride).collect();
-        write(&mut rows)?;
-        let diagonal = self.diagonal.reset(self.stride);
-        diagonal.fill(T::default());
-        for (k, row) in rows.iter_mut().enumerate() {
-            diagonal[k] = row[k];
-            row[len..].fill(T::default());
-        }
-        let largest =
-            diagonal.iter().fold(0.0f64, |largest, value| largest.max(value.wide().abs()));
-        self.smallest = T::ROUNDOFF.powi(2) * if largest > 0.0 { largest } else { 1.0 };
-        Ok(())
-    }
-
-    #[inline(always)]
-    pub(super) fn row(&self, k: usize) -> &[T] {
-        &self.values[k * self.stride..][..self.stride]
-    }
-}
 
 impl Levels {
     pub(super) fn of(members: &[Member]) -> Self {
@@ -85,6 +36,8 @@ pub(super) struct Subsolver<'a> {
     control: &'a Control<'a>,
     single: Block<f32>,
     double: Block<f64>,
+    /// Which of them the last solve ended on.
+    ended_in_double: bool,
     /// The multiply-adds that the last direct solve took; zero if its basis stayed small.
     direct_cost: Option<f64>,
     /// Pair steps and pivots so far.
@@ -103,6 +56,7 @@ impl<'a> Subsolver<'a> {
             control,
             single: Block::default(),
             double: Block::default(),
+            ended_in_double: false,
             direct_cost: None,
             iterations: 0,
             limit: limit.unwrap_or(u64::MAX),
@@ -124,20 +78,34 @@ impl<'a> Subsolver<'a> {
         let start = self.iterations;
         let (mut single, mut double) =
             (std::mem::take(&mut self.single), std::mem::take(&mut self.double));
-        let finished = match &self.source.single {
+        let (exact, rough) = (&*self.source.double, self.source.in_single(precision));
+        let finished = match rough {
             _ if self.direct_cost == Some(0.0) => false,
-            Some(gram) if precision == Precision::Single => {
-                self.by_pairs(single.load(&**gram, members)?, members, goals.by_pairs)?
+            Some(gram) => {
+                self.by_pairs(single.load(gram, precision, members)?, members, goals.by_pairs)?
             }
-            _ => {
-                self.by_pairs(double.load(&*self.source.double, members)?, members, goals.by_pairs)?
-            }
+            None => self.by_pairs(
+                double.load(exact, Precision::Double, members)?,
+                members,
+                goals.by_pairs,
+            )?,
         };
-        if !finished || goals.polish {
-            self.directly(double.load(&*self.source.double, members)?, members, goals.direct)?;
+        let direct = !finished || goals.polish;
+        if direct {
+            self.directly(double.load(exact, Precision::Double, members)?, members, goals.direct)?;
         }
+        self.ended_in_double = direct || rough.is_none();
         (self.single, self.double) = (single, double);
         Ok(self.iterations - start)
+    }
+
+    /// [`Block::rescore`] for the members of the last solve, as they were before it.
+    pub(super) fn rescore(&self, before: Vec<Member>, changes: &[(u32, f64)]) -> Vec<Member> {
+        if self.ended_in_double {
+            self.double.rescore(before, changes)
+        } else {
+            self.single.rescore(before, changes)
+        }
     }
 
     /// False once the steps have cost about as much as a direct solve would.
@@ -154,7 +122,7 @@ impl<'a> Subsolver<'a> {
             let basis = free.min(self.source.rank) as u64;
             let patience = match self.direct_cost {
                 Some(cost) => (cost / (4.0 * len as f64)) as u64,
-                None => 16 * len + basis * basis / 6,
+                None => 16 * len + basis * basis / 8,
             };
             if steps >= patience {
                 return Ok(false);

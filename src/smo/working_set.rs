@@ -35,16 +35,22 @@ impl WorkingSet {
     /// update costs a pass over the active samples, hence the root.
     ///
     /// Without a cache, variables near their threshold come too: they hold the decision function
-    /// in place while the worst violators pull at it, which saves many rounds.
+    /// in place while the worst violators pull at it, which saves many rounds. If free variables
+    /// are so many that some were dropped, the kept ones do that already.
     pub(super) fn request(&self, active: usize) -> Request {
-        let fresh = (active as f64).sqrt() * if self.cached { 8.0 } else { 2.5 };
-        let fresh =
-            fresh.max(0.3 * self.kept.len() as f64).clamp(*FRESH.start(), *FRESH.end()) as usize;
+        let wants_near = !self.cached && self.kept.len() < self.capacity as usize;
+        let factor = match self.cached {
+            true => 7.0,
+            false if wants_near => 2.5,
+            false => 3.5,
+        };
+        let fresh = (factor * (active as f64).sqrt()).max(0.3 * self.kept.len() as f64);
+        let fresh = fresh.clamp(*FRESH.start(), *FRESH.end()) as usize;
         Request {
             kept: self.kept.iter().map(|kept| kept.0).collect(),
             violators: fresh,
             is_final: true,
-            near: self.thresholds.filter(|_| !self.cached).map(|thresholds| (fresh, thresholds)),
+            near: self.thresholds.filter(|_| wants_near).map(|thresholds| (fresh, thresholds)),
         }
     }
 

@@ -4,7 +4,7 @@ use super::set::TrainingSet;
 use super::{Samples, Task};
 use crate::calibration::Sigmoid;
 use crate::control::Control;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::formulation::{Fitted, Formulation, Problem};
 use crate::gram::{Precision, Source};
 use crate::parallel;
@@ -80,11 +80,9 @@ impl<'a> Calibrator<'a> {
                 let nu = nu.min(Problem::largest_nu(rest.class_weights()));
                 rest.formulation = Formulation::NuSvc { nu };
             }
-            let fitted = match rest.solve(source, settings, control) {
-                // A fold may have no margin where the whole set has one; it then says nothing.
-                Err(Error::Invalid(_)) => Fitted::constant(0.0),
-                other => other?,
-            };
+            // A fold may have no margin where the whole set has one; it then says nothing.
+            let fitted =
+                rest.try_solve(source, settings, control)?.unwrap_or(Fitted::constant(0.0));
             Ok(fitted.decisions(source, fitted.precision, &held)?.into_iter())
         })?;
         Ok((0..problem.samples.len())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Labels, Samples, Targets, Task};
 use crate::cluster::Link;
 use crate::control::Control;
-use crate::data::{first_copies, mean_and_variance};
+use crate::data::{Origin, first_copies, mean_and_variance};
 use crate::error::{Result, ensure};
 use crate::formulation::{Fitted, Formulation, Problem};
 use crate::gram::{Budget, CachePlan, Source};
@@ -189,9 +189,12 @@ impl TrainingSet {
         let plan = CachePlan { segments, budget };
         match task.samples {
             Samples::Features(matrix, ..) => {
-                let balanced = !matches!(task.formulation, Formulation::OneClass { .. });
+                let origin = match task.formulation {
+                    Formulation::OneClass { .. } => Origin::Zero,
+                    _ => Origin::Central,
+                };
                 let kernel = kernel.expect("features come with a kernel");
-                Source::computed(kernel, (matrix, &self.rows), balanced, &plan, control)
+                Source::computed(kernel, (matrix, &self.rows), origin, &plan, control)
             }
             Samples::Spread(..) => unreachable!("a link is the source of samples on workers"),
             Samples::Precomputed(matrix) => Source::precomputed(matrix, &self.rows, control),

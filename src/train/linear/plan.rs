@@ -2,8 +2,9 @@
 
 use super::{LinearLoss, LinearTask};
 use crate::control::Control;
+use crate::data::moments;
 use crate::error::{Result, ensure};
-use crate::formulation::{Proof, moments};
+use crate::formulation::Proof;
 use crate::linear::{self, CrammerSinger, Design, Growth, Intercept, Loss, Stopping, Tube};
 use crate::model::{ABSENT, LinearModel};
 use crate::train::task::{Labels, ONE_CLASS};

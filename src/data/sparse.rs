@@ -1,0 +1,186 @@
+//! Sparse samples, packed in two parts. The few common columns are a dense table on the panel's
+//! side. The many rare ones are an inverted index on the sources' side, so that only the pairs of
+//! samples that share one cost anything.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::{Matrix, PANEL};
+use crate::simd::{Buffer, Real};
+
+/// Up to this many columns are looked up in an array; more are hashed.
+const LISTED_COLUMNS: usize = 1 << 18;
+
+/// Computes a sparse sample's reduction against the origin from its values.
+pub(crate) type Norm<'a, T> = &'a dyn Fn(&[T]) -> T;
+
+/// Lists of numbered values, one after another.
+#[derive(Default)]
+pub(crate) struct Lists<T> {
+    numbers: Vec<u32>,
+    values: Vec<T>,
+    starts: Vec<usize>,
+}
+
+impl<T: Real> Lists<T> {
+    /// Makes each list the nonzero entries of a row.
+    fn pack(&mut self, matrix: &Matrix, rows: &[u32]) {
+        self.numbers.clear();
+        self.values.clear();
+        self.starts.clear();
+        self.starts.push(0);
+        for &row in rows {
+            matrix.row(row as usize).append_nonzeros(&mut self.numbers, &mut self.values);
+            self.starts.push(self.values.len());
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    #[inline(always)]
+    fn span(&self, list: usize) -> Range<usize> {
+        self.starts[list]..self.starts[list + 1]
+    }
+
+    #[inline(always)]
+    pub(crate) fn at(&self, span: Range<usize>) -> (&[u32], &[T]) {
+        (&self.numbers[span.clone()], &self.values[span])
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, list: usize) -> (&[u32], &[T]) {
+        self.at(self.span(list))
+    }
+}
+
+/// Numbers some columns from 1; the others are 0.
+#[derive(Default)]
+struct Keys {
+    listed: Vec<u32>,
+    hashed: HashMap<u32, u32>,
+    count: u32,
+}
+
+impl Keys {
+    #[inline(always)]
+    fn assign(&mut self, column: u32) -> u32 {
+        let key = match self.listed.get_mut(column as usize) {
+            Some(key) => key,
+            None => self.hashed.entry(column).or_default(),
+        };
+        self.count += u32::from(*key == 0);
+        *key = if *key == 0 { self.count } else { *key };
+        *key
+    }
+
+    #[inline(always)]
+    fn get(&self, column: u32) -> usize {
+        let key = self.listed.get(column as usize).or_else(|| self.hashed.get(&column));
+        key.map_or(0, |&key| key as usize)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct SparseSources<T> {
+    /// Each source's columns and values.
+    pub(crate) rows: Lists<T>,
+    /// Each source's keys and values in the common columns.
+    pub(crate) common: Lists<T>,
+    /// Each key's ascending sources and their values; none for the common columns.
+    pub(crate) postings: Lists<T>,
+    pub(crate) norms: Vec<T>,
+    /// The common columns have the keys from 1 to `common_keys`.
+    keys: Keys,
+    common_keys: usize,
+}
+
+impl<T: Real> SparseSources<T> {
+    pub(crate) fn pack(matrix: &Matrix, rows: &[u32], columns: &[u32], norm: Norm<T>) -> Self {
+        let mut own = Lists::default();
+        own.pack(matrix, rows);
+        let listed = vec![0; matrix.columns().min(LISTED_COLUMNS)];
+        let mut keys = Keys { listed, ..Keys::default() };
+        let all = columns.iter().chain(&own.numbers);
+        let assigned: Vec<u32> = all.map(|&column| keys.assign(column)).collect();
+        let (entry_keys, common_keys) = (&assigned[columns.len()..], columns.len());
+
+        // A counting sort, where `starts[key + 1]` is the place of the key's next entry.
+        let (mut starts, mut total) = (vec![0; keys.count as usize + 2], 0);
+        entry_keys.iter().for_each(|&key| starts[key as usize + 1] += 1);
+        starts[..common_keys + 2].fill(0);
+        starts.iter_mut().for_each(|start| total += std::mem::replace(start, total));
+        let (numbers, values) = (vec![0; total], vec![T::default(); total]);
+        let mut postings = Lists { numbers, values, starts };
+        let mut common = Lists { starts: vec![0], ..Lists::default() };
+        for source in 0..rows.len() {
+            for (&key, &value) in entry_keys[own.span(source)].iter().zip(own.get(source).1) {
+                if key as usize <= common_keys {
+                    common.numbers.push(key);
+                    common.values.push(value);
+                } else {
+                    let place = &mut postings.starts[key as usize + 1];
+                    (postings.numbers[*place], postings.values[*place]) = (source as u32, value);
+                    *place += 1;
+                }
+            }
+            common.starts.push(common.values.len());
+        }
+        let norms = (0..rows.len()).map(|source| norm(own.get(source).1)).collect();
+        Self { rows: own, common, postings, norms, keys, common_keys }
+    }
+}
+
+/// A panel's entry in a rare column that some sources use too.
+#[derive(Clone, Default)]
+pub(crate) struct Meeting<T> {
+    pub(crate) lane: u32,
+    pub(crate) value: T,
+    /// The column's postings that have yet to be met.
+    pub(crate) postings: Range<usize>,
+}
+
+#[derive(Default)]
+pub(crate) struct SparsePanel<T> {
+    /// Each lane's columns and values.
+    pub(crate) rows: Lists<T>,
+    /// `[key][lane]` for the common columns.
+    pub(crate) table: Buffer<T>,
+    /// By lane, and then by column.
+    pub(crate) meetings: Vec<Meeting<T>>,
+    pub(crate) norms: Vec<T>,
+}
+
+impl<T: Real> SparsePanel<T> {
+    /// Packs some rows into `width` lanes, to be paired with these sources.
+    pub(crate) fn pack(
+        &mut self,
+        (matrix, rows): (&Matrix, &[u32]),
+        width: usize,
+        sources: &SparseSources<T>,
+        norm: Norm<T>,
+    ) {
+        self.rows.pack(matrix, rows);
+        self.norms.resize(PANEL, T::default());
+        let table = self.table.reset((sources.common_keys + 1) * width);
+        table.fill(T::default());
+        self.meetings.resize(self.rows.values.len(), Meeting::default());
+        let mut met = 0;
+        for lane in 0..rows.len() {
+            let (columns, values) = self.rows.get(lane);
+            self.norms[lane] = norm(values);
+            // No branch: a rare entry goes to the unread key 0, and a meeting with nobody is reused.
+            for (&column, &value) in columns.iter().zip(values) {
+                let key = sources.keys.get(column);
+                table[if key <= sources.common_keys { key } else { 0 } * width + lane] = value;
+                let postings = sources.postings.span(key);
+                self.meetings[met] =
+                    Meeting { lane: lane as u32, value, postings: postings.clone() };
+                met += usize::from(!postings.is_empty());
+            }
+        }
+        self.meetings.truncate(met);
+    }
+}
