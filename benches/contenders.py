@@ -88,6 +88,8 @@ class Session:
         warnings.simplefilter("ignore")
         X, self.y, X_test, self.y_test = workload.load(folder)
         self.X, self.X_test = (M.astype(contender.dtype, copy=False) for M in (X, X_test))
+        if workload.form:
+            self.X, self.X_test = workload.form(self.X), workload.form(self.X_test)
         self.model = contender.build(workload)
         if isinstance(self.model, Liblinear):
             self.model.convert(self.X, self.y)

@@ -1,9 +1,11 @@
 """The benchmark workloads: how each data set is prepared, and the model fitted to it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from sklearn import datasets
 from sklearn.feature_extraction.text import TfidfTransformer
@@ -24,6 +26,8 @@ class Workload:
     positive_class: int | None = None
     split: bool = True
     """Whether rows are held out for testing."""
+    form: Callable | None = None
+    """What turns an array into the X that each library is given."""
 
     def load(self, folder):
         """Return X_train, y_train, X_test, y_test."""
@@ -62,6 +66,22 @@ def clusters(rows, features, classes=2, **options):
     return partial(
         datasets.make_classification, rows, features, n_classes=classes, random_state=0, **options
     )
+
+
+def repeated(rows=25_000, distinct=5000):
+    X, y = clusters(distinct, 14)()
+    picks = np.random.default_rng(0).integers(distinct, size=rows)
+    return X[picks], y[picks]
+
+
+def documents(rows=6000, words=100_000, length=120):
+    """Counts of words by Zipf's law, with a class that depends on the commoner ones."""
+    rng = np.random.default_rng(0)
+    columns = (words ** rng.uniform(size=rows * length)).astype(np.int32) - 1
+    entries = np.ones(len(columns)), (np.arange(rows, dtype=np.int32).repeat(length), columns)
+    X = sp.csr_matrix(entries, shape=(rows, words))
+    scores = X[:, :300] @ rng.normal(size=300)
+    return X, (scores > np.median(scores)).astype(int)
 
 
 DENSE_SVC = {
@@ -106,4 +126,32 @@ GENERATED = {
     "friedman": Workload(partial(datasets.make_friedman1, 10_000, noise=1, random_state=0), "SVR"),
 }
 
-SUITES = {"dense SVC": DENSE_SVC, "family": FAMILY, "linear": LINEAR, "generated": GENERATED}
+MOONS = partial(datasets.make_moons, 125, noise=0.3, random_state=0)
+PLANE = partial(datasets.make_regression, 5000, 30, noise=30, random_state=0)
+UNTUNED = {
+    "100 x 2": Workload(MOONS, "SVC"),
+    "400 x 40": Workload(clusters(500, 40), "SVC"),
+    "800 x 5,000": Workload(clusters(1000, 5000, n_redundant=500), "SVC"),
+    "4,800 x 100,000 sparse": Workload(documents, "SVC", scaling="tfidf"),
+    "100 classes": Workload(clusters(7500, 24, 100), "SVC"),
+    "C=0.01": Workload(clusters(20_000, 12), "SVC", {"C": 0.01}),
+    "C=10,000": Workload(clusters(5000, 6, flip_y=0.1), "SVC", {"C": 10_000}),
+    "narrow kernel": Workload(clusters(10_000, 10), "SVC", {"gamma": 3}),
+    "wide kernel": Workload(clusters(15_000, 25), "SVC", {"gamma": 1e-3, "C": 100}),
+    "float32": Workload(clusters(12_000, 40), "SVC", form=np.float32),
+    "Fortran order": Workload(clusters(10_000, 64), "NuSVC", form=np.asfortranarray),
+    "DataFrame": Workload(clusters(15_000, 20, 4), "SVC", form=pd.DataFrame),
+    "repeated rows": Workload(repeated, "SVC"),
+    "1 in 100 positive": Workload(clusters(40_000, 18, weights=[0.995]), "SVC"),
+    "regression": Workload(PLANE, "SVR"),
+    "mammography": Workload("mammography", "SVC", {"class_weight": "balanced"}, None),
+    "reuters": Workload("reuters", "SVC", scaling=None),
+}
+
+SUITES = {
+    "dense SVC": DENSE_SVC,
+    "family": FAMILY,
+    "linear": LINEAR,
+    "generated": GENERATED,
+    "untuned": UNTUNED,
+}

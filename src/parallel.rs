@@ -85,6 +85,17 @@ pub(crate) fn map<I: Send, T: Send>(
     }
 }
 
+/// [`map`] for tasks that give nothing and cannot fail.
+pub(crate) fn for_each<I: Send>(
+    items: impl IntoIterator<Item = I>,
+    task: impl Fn(I) + Sync + Send,
+) {
+    sum(items, |item| {
+        task(item);
+        []
+    });
+}
+
 /// Adds up what `task` gives for each item, in the items' order.
 pub(crate) fn sum<I: Send, const N: usize>(
     items: impl IntoIterator<Item = I>,

@@ -64,6 +64,15 @@ def test_gram_matrices_match_the_formulas(kernel, name, params, features, densit
     assert_array_equal(kernel(X), kernel(X).T)
 
 
+@each_kernel
+def test_sparse_rows_with_common_and_rare_columns(kernel, name, params):
+    # More rows than one sweep of the rare columns takes, and columns of every frequency.
+    X, Z = (samples(rows, 300, 0.5 / np.arange(1, 301) ** 0.7, rows) for rows in (1700, 21))
+    found = kernel(sp.csr_array(X), sp.csr_array(Z))
+    assert_allclose(found, gram(name, X, Z, **params), rtol=1e-11, atol=1e-13)
+    assert_array_equal(kernel(sp.csr_array(X[:200])), kernel(X[:200]).T)
+
+
 @pytest.mark.parametrize("order", [0, 0.5, 1, 3.3, 20, 100])
 def test_bessel_at_every_distance(order):
     t = np.r_[0, np.geomspace(1e-6, 1e4, 600)][:, None]

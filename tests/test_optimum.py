@@ -1,9 +1,13 @@
 """Each formulation reaches the optimum that an interior-point solver finds, and proves it."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from reference import blobs, kkt_violation, model_gram, optimum
+from sklearn.base import clone
+from sklearn.metrics.pairwise import rbf_kernel
 from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 KERNELS = [{"kernel": "linear"}, {"kernel": "poly", "coef0": 1}, {"kernel": "rbf"}]
@@ -70,6 +74,17 @@ def test_the_reported_violation_is_the_true_one(template, features):
     model = type(template)(**template.get_params()).fit(X, y)
     assert model.kkt_violation_ <= model.tol
     assert kkt_violation(model, X, y) == pytest.approx(model.kkt_violation_, abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    "template", [SVC(), SVC(C=1000), SVR(epsilon=0.3), NuSVC(nu=0.004), OneClassSVM(nu=0.002)]
+)
+def test_a_fit_that_starts_on_rounded_samples_ends_on_the_true_ones(template):
+    X, y = blobs(61_000, 7, sep=2.4)
+    model = clone(template).fit(X, y)
+    found = kkt_violation(model, X, y, kernel=partial(rbf_kernel, gamma=model.gamma_))
+    assert model.kkt_violation_ == pytest.approx(found, abs=1e-7)
+    assert found <= model.tol
 
 
 def test_the_duality_gap_is_primal_less_dual():

@@ -33,6 +33,7 @@ def state(model):
         (SVC(), *blobs(6000)),
         (SVC(kernel="linear"), *blobs(5000)),
         (SVC(probability=True, random_state=0), *blobs(1500, 600, 3, sep=0.1)),
+        (SVC(), *blobs(3000, 150, sep=0.1)),
         (NuSVC(multi_class="ovr"), *blobs(1500, 100, 3, sep=0.2)),
         (
             SVR(),
@@ -40,7 +41,7 @@ def state(model):
             np.sin(np.arange(1500)),
         ),
     ],
-    ids=["narrow", "linear", "wide", "ovr", "sparse"],
+    ids=["narrow", "linear", "wide", "completed square", "ovr", "sparse"],
 )
 def test_neither_threads_nor_the_cache_change_a_bit(model, X, y):
     expected = state(clone(model).fit(X, y))
@@ -54,11 +55,24 @@ def test_shrinking_does_not_change_the_optimum():
     assert_allclose(on.decision_function(X), off.decision_function(X), atol=1e-5)
 
 
-def test_decisions_have_float64_accuracy_and_labels_agree_with_them():
-    X, y = blobs(2000, 8, sep=0.5)
-    model = SVC(C=100).fit(X, y)
-    expected = model_gram(model, X, model.support_vectors_) @ model.dual_coef_[0]
-    assert_allclose(model.decision_function(X), expected + model.intercept_, atol=1e-10)
+@pytest.mark.parametrize(
+    ("C", "prepare"),
+    [
+        (100, np.asarray),
+        (0.01, np.asarray),
+        (1, np.sign),
+        (100, lambda X: X * np.logspace(0, -5, X.shape[1])),
+        (1, lambda X: np.tile(X, 40)),
+        (1, lambda X: X[:, :3]),
+    ],
+    ids=["large C", "small C", "discrete", "unscaled", "wide", "narrow"],
+)
+def test_decisions_have_float64_accuracy_and_labels_agree_with_them(C, prepare):
+    X, y = blobs(2000, 9, sep=0.5)
+    X = prepare(X)
+    model = SVC(C=C).fit(X, y)
+    expected = model_gram(model, X[:100], model.support_vectors_) @ model.dual_coef_[0]
+    assert_allclose(model.decision_function(X[:100]), expected + model.intercept_, atol=1e-10)
     # Bisection finds queries that only float64 can place on a side.
     low, high = X[model.predict(X) == 0][:300], X[model.predict(X) == 1][:300]
     for _ in range(30):

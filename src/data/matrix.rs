@@ -213,30 +213,34 @@ impl<'a> Matrix<'a> {
             Layout::Sparse { .. } => Layout::Sparse { columns: Vec::new().into(), starts: vec![0] },
         };
         let mut copy = Matrix { rows: 0, columns: self.columns, values: Vec::new().into(), layout };
-        copy.extend(self, rows.iter().map(|&row| row as usize));
+        copy.extend(self, rows);
         copy
     }
 
     /// Adds all rows of `other` to a matrix that [`Self::select`] made.
     pub(crate) fn append(&mut self, other: &Matrix) {
-        self.extend(other, 0..other.rows);
+        self.extend(other, &Vec::from_iter(0..other.rows as u32));
     }
 
-    fn extend(&mut self, other: &Matrix, rows: impl ExactSizeIterator<Item = usize>) {
+    fn extend(&mut self, other: &Matrix, rows: &[u32]) {
         let Values::F64(values) = &mut self.values else { unreachable!("selected rows are f64") };
-        let (values, first) = (values.to_mut(), self.rows * self.columns);
+        let (values, width) = (values.to_mut(), self.columns);
         self.rows += rows.len();
         if let Layout::Sparse { columns, starts } = &mut self.layout {
-            for row in rows {
-                other.row(row).append_nonzeros(columns.to_mut(), values);
+            for &row in rows {
+                other.row(row as usize).append_nonzeros(columns.to_mut(), values);
                 starts.push(values.len());
             }
-        } else {
-            values.resize(self.rows * self.columns, 0.0);
-            for (row, out) in rows.zip(values[first..].chunks_exact_mut(self.columns)) {
-                other.row(row).for_each(|column, value| out[column] = value);
-            }
+            return;
         }
+        // Fresh zeros are untouched pages, whose cost the threads then share.
+        let (mut added, len) = (vec![0.0; rows.len() * width], parallel::task_len(8 * width));
+        parallel::for_each(rows.chunks(len).zip(added.chunks_mut(len * width)), |(rows, out)| {
+            for (&row, out) in rows.iter().zip(out.chunks_exact_mut(width)) {
+                other.row(row as usize).for_each(|column, value| out[column] = value);
+            }
+        });
+        if values.is_empty() { *values = added } else { values.append(&mut added) }
     }
 
     /// Refuses NaN, infinity and values whose squares overflow.

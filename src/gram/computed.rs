@@ -106,23 +106,24 @@ pub(crate) fn fill_block<T: Real>(
         let sources = evaluator.sources(matrix, rows)?;
         evaluator.fill(&sources, (matrix, &columns[skipped..]), shape, &mut out, control)?;
     }
-    if symmetric { mirror(out) } else { Ok(()) }
+    if symmetric {
+        mirror(out);
+    }
+    Ok(())
 }
 
 /// Completes a symmetric square, of which each row has its own panel and the later ones.
-fn mirror<T: Real>(square: &mut [&mut [T]]) -> Result<()> {
+fn mirror<T: Real>(square: &mut [&mut [T]]) {
     let (mut lower, mut upper) = (Vec::new(), Vec::<&[T]>::new());
     for (i, row) in square.iter_mut().enumerate() {
         let (before, rest) = row.split_at_mut(i / PANEL * PANEL);
         lower.push(before);
         upper.push(rest);
     }
-    parallel::map(lower.chunks_mut(PANEL).enumerate().skip(1).rev(), |(panel, out)| {
+    parallel::for_each(lower.chunks_mut(PANEL).enumerate().skip(1).rev(), |(panel, out)| {
         let from_panel = |j: usize| &upper[j][(panel - j / PANEL) * PANEL..];
         transpose_into(&Vec::from_iter((0..panel * PANEL).map(from_panel)), out, 0);
-        Ok(())
-    })?;
-    Ok(())
+    });
 }
 
 /// Adds the weighted sum of some rows' kernel values, at some rows of another matrix, to `sums`.
