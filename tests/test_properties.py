@@ -83,6 +83,10 @@ def check_case(seed):
     return "optimal"
 
 
+def test_rounding_errors_in_only_a_few_outputs():
+    assert check_case(6224) == "optimal"
+
+
 @pytest.mark.parametrize("first", range(0, int(os.environ.get("SVMRS_CASES", 300)), 100))
 def test_random_problems(first):
     outcomes = [check_case(seed) for seed in range(first, first + 100)]

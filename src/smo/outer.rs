@@ -94,7 +94,7 @@ impl<'a> Solver<'a> {
             state,
             source,
             inner: Subsolver::new(source, settings.max_iter, control),
-            working_set: WorkingSet::new(source.cost.is_none()),
+            working_set: WorkingSet::new(len, source.cost.is_none()),
             rounding,
             reviews: Reviews::default(),
             watch: Watch::new(),

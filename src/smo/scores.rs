@@ -193,7 +193,8 @@ impl Scores {
     ///
     /// Errors are measured per unit of a sample's rounding factor. If the `expected` one is far
     /// below the `tolerance`, none is looked for. Otherwise they are taken to be within four times
-    /// the largest that is found, among at least [`WITNESSES`] outputs; and errors that would
+    /// the largest that is found, among at least [`WITNESSES`] outputs, or twice the expected error of
+    /// one term if that is more: under a narrow kernel, few outputs have any. Errors that would
     /// move the objective by a tenth of the tolerance are removed from every support vector.
     pub(crate) fn audit(
         &mut self,
@@ -214,7 +215,9 @@ impl Scores {
             self.correct(sums, &changes, &earlier.members, &mut exact)?;
             audited = earlier.members;
         }
-        let harmful = tolerance * (0.3 * (state.coefficients.0.len() as f64).sqrt()).max(1.0);
+        // The errors of so many terms add up to this many times one of them.
+ let walk = (state.coefficients.0.len() as f64).sqrt().max(1.0);
+ let harmful = tolerance * (0.3 * walk).max(1.0);
         loop {
             // For each sample, the error that would bring it to a level.
             let (levels, mut leeways) = (self.levels(), vec![f64::INFINITY; factors.len()]);
@@ -229,7 +232,8 @@ impl Scores {
             let (mut doubtful, leeway) =
                 (self.active.clone(), |position: &u32| leeways[*position as usize]);
             if !audited.is_empty() {
-                doubtful.retain(|position| leeway(position) <= 4.0 * self.largest_error);
+                let bound = (4.0 * self.largest_error).max(2.0 * expected / walk);
+                doubtful.retain(|position| leeway(position) <= bound);
             } else if doubtful.len() > WITNESSES {
                 doubtful.select_nth_unstable_by(WITNESSES, |a, b| leeway(a).total_cmp(&leeway(b)));
                 doubtful.truncate(WITNESSES);

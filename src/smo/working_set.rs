@@ -16,11 +16,21 @@ pub(super) struct WorkingSet {
     pub(super) rounds: usize,
     /// Whether each variable that moves costs a cache row.
     cached: bool,
+    /// Beyond these rounds, small working sets are taken to zigzag, and they grow.
+    usual_rounds: usize,
 }
 
 impl WorkingSet {
-    pub(super) fn new(cached: bool) -> Self {
-        Self { kept: Vec::new(), capacity: 512.0, thresholds: None, rounds: 0, cached }
+    pub(super) fn new(samples: usize, cached: bool) -> Self {
+        let usual_rounds = 64 + samples / 16;
+        Self {
+            kept: Vec::new(),
+            capacity: 512.0,
+            thresholds: None,
+            rounds: 0,
+            cached,
+            usual_rounds,
+        }
     }
 
     pub(super) fn kept_len(&self) -> usize {
@@ -45,7 +55,8 @@ impl WorkingSet {
             false => 3.5,
         };
         let fresh = (factor * (active as f64).sqrt()).max(0.3 * self.kept.len() as f64);
-        let fresh = fresh.clamp(*FRESH.start(), *FRESH.end()) as usize;
+        let overdue = (self.rounds as f64 / self.usual_rounds as f64).max(1.0);
+        let fresh = (fresh * overdue.powi(4)).clamp(*FRESH.start(), *FRESH.end()) as usize;
         Request {
             kept: self.kept.iter().map(|kept| kept.0).collect(),
             violators: fresh,
