@@ -127,6 +127,10 @@ def timed(function, *arguments):
     return time.perf_counter() - start
 
 
+def best(function, *arguments, repeats=3):
+    return min(timed(function, *arguments) for _ in range(repeats))
+
+
 def serve(connection, *arguments):
     session = Session(*arguments)
     connection.send("ready")

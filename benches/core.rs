@@ -70,11 +70,12 @@ fn peak<T: faer::traits::RealField + From<f32>>() -> f64 {
     2e-9 * side.pow(3) as f64 / best_seconds(product)
 }
 
-/// Prediction is nothing but tiles: labels in `f32`, and decision values in `f64`.
+/// Prediction is nothing but tiles: labels from samples rounded to `i16` where that is quicker,
+/// and decision values in `f64`.
 fn report_tiles() {
     let control = Control::default().with_threads(Some(1));
     for (name, output, peak) in
-        [("f32", Output::Labels, peak::<f32>()), ("f64", Output::Decisions, peak::<f64>())]
+        [("labels", Output::Labels, peak::<f32>()), ("decisions", Output::Decisions, peak::<f64>())]
     {
         for features in [8, 64, 784] {
             let data = Blobs::new(4096, features);

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 import svmrs
-from contenders import timed
+from contenders import best, timed
 from reference import gram
 from sklearn import svm
 from sklearn.datasets import load_iris
@@ -15,10 +15,6 @@ from sklearn.model_selection import GridSearchCV
 from workloads import DENSE_SVC, FAMILY, GENERATED, LINEAR, Workload
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-def best(function, *arguments, repeats=3):
-    return min(timed(function, *arguments) for _ in range(repeats))
 
 
 TUNING = {

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 import svmrs
-from contenders import CONTENDERS, Worker, timed
+from contenders import CONTENDERS, Worker, best, timed
 from sklearn.datasets import make_classification
 from workloads import DENSE_SVC, FAMILY, Workload
 
@@ -64,7 +64,7 @@ def test_large_fits(data, report, name):
 def test_threads(data, report, name):
     workload = replace(DENSE_SVC[name], rows=DENSE_SVC[name].rows or 40_000)
     X, y, *_ = workload.load(data(workload))
-    one, two = (timed(svmrs.SVC(n_jobs=n, **workload.params).fit, X, y) for n in (1, 2))
+    one, two = (best(svmrs.SVC(n_jobs=n, **workload.params).fit, X, y) for n in (1, 2))
     report(
         "threads",
         {"workload": name, "rows": len(y), "one s": one, "two s": two, "ratio": one / two},

@@ -97,6 +97,10 @@ impl<'a> Control<'a> {
         self.cause.lock().unwrap().take().map_or(outcome, Err)
     }
 
+    pub(crate) fn has_time_limit(&self) -> bool {
+        self.deadline.is_some()
+    }
+
     pub(crate) fn out_of_time(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }

@@ -267,6 +267,12 @@ def random_case(seed):
     return model, X, y, pick(np.ones(n), 10 ** rng.uniform(-2, 2, n))
 
 
+@pytest.mark.parametrize("seed", [423, 1877])
+def test_a_flat_l1_model_takes_no_vast_step(seed):
+    model, X, y, weights = random_case(seed)
+    assert model.fit(X, y, weights).duality_gap_ <= model.tol * model.objective_
+
+
 def test_random_problems_converge_or_say_so():
     cases, warned = int(os.environ.get("SVMRS_CASES", 100)), 0
     for seed in range(cases):

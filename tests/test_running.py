@@ -64,8 +64,9 @@ def test_shrinking_does_not_change_the_optimum():
         (100, lambda X: X * np.logspace(0, -5, X.shape[1])),
         (1, lambda X: np.tile(X, 40)),
         (1, lambda X: X[:, :3]),
+        (0.01, lambda X: np.tile(X > 0.3, 100) * 1.0),
     ],
-    ids=["large C", "small C", "discrete", "unscaled", "wide", "narrow"],
+    ids=["large C", "small C", "discrete", "unscaled", "wide", "narrow", "wide binary"],
 )
 def test_decisions_have_float64_accuracy_and_labels_agree_with_them(C, prepare):
     X, y = blobs(2000, 9, sep=0.5)

@@ -29,6 +29,16 @@ def as_table(X: Data, owner: object = None) -> Table:
     return X if readable else np.array(X, order="C")
 
 
+def by_rows(table: Table, widest: int) -> Table:
+    """A table of more than `widest` columns in C order, copied in parts so that Ctrl-C is seen."""
+    if not isinstance(table, np.ndarray) or table.flags.c_contiguous or table.shape[1] <= widest:
+        return table
+    copy, step = np.empty(table.shape, table.dtype), max(8, 2**18 // table.shape[1])
+    for start in range(0, len(table), step):
+        copy[start : start + step] = table[start : start + step]
+    return copy
+
+
 def _converted(X: Data, owner: object) -> Data:
     if np.ma.is_masked(X):
         raise ValueError("X has masked values; impute or drop them")

@@ -17,6 +17,7 @@ from ._inputs import (
     as_sparse,
     as_values,
     as_weights,
+    by_rows,
     class_weights,
     features,
     shape_of,
@@ -66,16 +67,6 @@ _RULES = RULES | {
 _WIDEST_FORTRAN = 32
 
 
-def _by_rows(X: NDArray[Any]) -> NDArray[Any]:
-    """X in C order: a copy if it is not, made in parts so that Ctrl-C is seen."""
-    if X.flags.c_contiguous:
-        return X
-    copy, step = np.empty(X.shape, X.dtype), max(1, 2**20 // X.shape[1])
-    for start in range(0, len(X), step):
-        copy[start : start + step] = X[start : start + step]
-    return copy
-
-
 class LinearMachine(Estimator):
     _documented = Estimator._documented | {"shared": _PARAMETERS}
     C: float
@@ -86,10 +77,8 @@ class LinearMachine(Estimator):
 
     def _fit(self, X: Data, y: Data, sample_weight: Data) -> None:
         with self._fitting() as run:
-            table = features(self, X, reset=True)
-            rows, columns = shape_of(table)
-            if isinstance(table, np.ndarray) and columns > _WIDEST_FORTRAN:
-                table = _by_rows(table)
+            table = by_rows(features(self, X, reset=True), _WIDEST_FORTRAN)
+            rows = shape_of(table)[0]
             weights = as_weights(sample_weight, rows)
             task = LinearTask(
                 table=table,

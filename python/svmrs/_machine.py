@@ -12,9 +12,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from . import _core
 from ._callable import Samples, against_support, evaluate
 from ._estimator import Estimator
-from ._inputs import as_sparse, as_weights, features, shape_of
+from ._inputs import as_sparse, as_weights, by_rows, features, shape_of
 from ._types import Data, Floats, KernelSpec, Spread, Task, cache_bytes, named_kernel
 from .kernels import Kernel
+
+# Beyond this many columns, copying Fortran order is quicker than reading its rows in place.
+_WIDEST_FORTRAN = 128
 
 KernelChoice: TypeAlias = str | Kernel | Callable[[Data, Data], Data]
 
@@ -121,6 +124,8 @@ class KernelMachine(Estimator):
         elif isinstance(kernel, str | Kernel):
             table = features(self, X, reset=True)
             self.shape_fit_ = shape_of(table)
+            if kernel != "precomputed" and not isinstance(X, np.memmap):
+                table = by_rows(table, _WIDEST_FORTRAN)
             task = task._replace(table=table, kernel=self._kernel_spec(kernel))
         else:
             samples = self._samples(X, reset=True)

@@ -5,7 +5,7 @@ use super::protocol::{Command, Preparation};
 use crate::data::{Origin, moments};
 use crate::error::Result;
 use crate::gram::{Gram, Precision, Source, fill_block};
-use crate::kernel::{Evaluator, Kernel};
+use crate::kernel::{Evaluator, Family, Kernel};
 use crate::simd::Real;
 
 impl<'a> Link<'a> {
@@ -43,7 +43,7 @@ impl<'a> Link<'a> {
         let mut source = Source::with(self, rounding)?;
         (source.cost, source.is_bounded) = (Some(cost), kernel.is_bounded());
         source.single = suits_single.then(|| Box::new(self) as _);
-        source.coarse = suits_single.then(|| Box::new(self) as _);
+        source.coarse = (suits_single && kernel.family == Family::Rbf).then(|| Box::new(self) as _);
         Ok(source)
     }
 }

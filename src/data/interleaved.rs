@@ -113,17 +113,22 @@ fn quantise<S: Simd>(
             largest = largest.max(load(simd, &floats[feature * lanes + first..], 0).abs());
         }
         let step = largest.max(zero.constant(1e-15)) * zero.constant(1.0 / 32_767.0);
-        let (per_step, mut squares) = (zero.constant(1.0) / step, zero);
+        let (per_step, mut squares, mut excess) = (zero.constant(1.0) / step, zero, zero);
         for word in 0..features.div_ceil(2) {
             let mut halves = [shift; 2];
             for (feature, half) in (2 * word..features).zip(&mut halves) {
-                *half = load(simd, &floats[feature * lanes + first..], 0).mul_add(per_step, shift);
-                squares = (*half - shift).mul_add(*half - shift, squares);
+                let exact = load(simd, &floats[feature * lanes + first..], 0) * per_step;
+                *half = exact + shift;
+                let rounded = *half - shift;
+                squares = rounded.mul_add(rounded, squares);
+                excess = rounded.mul_add(exact - rounded, excess);
             }
             let [low, high]: [S::u32s; 2] = [halves[0].bitcast(), halves[1].bitcast()];
             let both: S::f32s = (low & 0xffff | high << 16).bitcast();
             store(both, &mut words[word * lanes + first..], 0);
         }
+        // Equal features round alike, and would stretch the sample. The least-squares step undoes that.
+        let step = step.mul_add(excess / squares.max(zero.constant(1.0)), step);
         store(step, &mut steps[first..], 0);
         store(squares * step * step, &mut norms[first..], 0);
     }

@@ -1,7 +1,7 @@
 //! Views of the caller's samples, and copies of a few of them laid out for vector code.
 //!
 //! A tile of kernel values pairs *sources*, whose entries are broadcast, with a *panel* of samples
-//! that lie across the vector lanes. Both are packed for each call, so no copy of X is kept.
+//! that lie across the vector lanes.
 
 mod frame;
 mod interleaved;

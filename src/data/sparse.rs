@@ -24,7 +24,7 @@ pub(crate) struct Lists<T> {
 }
 
 impl<T: Real> Lists<T> {
-    /// Makes each list the nonzero entries of a row.
+    /// Makes each list the entries of a row, but for a dense row's zeros.
     fn pack(&mut self, matrix: &Matrix, rows: &[u32]) {
         self.numbers.clear();
         self.values.clear();
@@ -98,6 +98,11 @@ pub(crate) struct SparseSources<T> {
 }
 
 impl<T: Real> SparseSources<T> {
+    /// About how many bytes it takes: each entry is kept twice, and may have a key of its own.
+    pub(crate) fn size(entries: usize, columns: usize) -> usize {
+        entries * (2 * size_of::<T>() + 16) + 4 * columns.min(LISTED_COLUMNS)
+    }
+
     pub(crate) fn pack(matrix: &Matrix, rows: &[u32], columns: &[u32], norm: Norm<T>) -> Self {
         let mut own = Lists::default();
         own.pack(matrix, rows);

@@ -59,6 +59,10 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
         self.store.lock().unwrap().find(segment, samples)
     }
 
+    fn peek(&self, segment: usize, samples: &[u32]) -> Found<T> {
+        self.store.lock().unwrap().peek(segment, samples)
+    }
+
     /// Finds the samples' rows over a segment, after computing those that there is room for.
     fn fetch(&self, segment: usize, samples: &[u32], needed: usize) -> Result<Found<T>> {
         let held = self.find(segment, samples);
@@ -86,11 +90,14 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
     fn complete_square(&self, segment: usize, wanted: &[u32]) -> Result<bool> {
         let span = self.segments[segment]..self.segments[segment + 1];
         let own = wanted.iter().filter(|sample| span.contains(sample)).count();
-        if self.blocks.cost() <= COST_WORTH_COMPLETING || 4 * own < 3 * wanted.len() {
+        let mirrors =
+            self.blocks.as_computed().is_some() && self.blocks.cost() > COST_WORTH_COMPLETING;
+        // It is one long step, which a time limit could not cut short.
+        if !mirrors || 4 * own < 3 * wanted.len() || self.control.has_time_limit() {
             return Ok(false);
         }
         let all = Vec::from_iter(span);
-        let absent = missing(&all, &self.find(segment, &all));
+        let absent = missing(&all, &self.peek(segment, &all));
         let needed = all.len() - absent.len().saturating_sub(own);
         let completes = needed as f64 >= COMPLETING_SHARE * all.len() as f64
             && self.budget.room(absent.len(), all.len() * size_of::<T>()) == absent.len();
@@ -108,7 +115,7 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
             return Ok(());
         };
         let mut out: Vec<_> = slab.values_mut().chunks_mut(columns.len()).collect();
-        if !self.mirror(rows, &columns, &mut out)? {
+        if !self.fill_by_symmetry(rows, &columns, &mut out)? {
             self.fill_segment(segment, (rows, &columns), &mut out)?;
         }
         self.store.lock().unwrap().insert(segment, rows, slab);
@@ -138,14 +145,19 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
         let mut offsets = columns.to_vec();
         let parts = self.split(columns).into_iter().map(|(segment, part)| {
             offsets[part.clone()].iter_mut().for_each(|offset| *offset -= self.segments[segment]);
-            (part, self.find(segment, samples))
+            (part, self.peek(segment, samples))
         });
         Held { parts: parts.collect(), offsets }
     }
 
     /// [`Blocks::fill`] for some ascending `rows`, where a column whose own row is held is read from
     /// that. Does nothing, and returns false, if too little would be saved.
-    fn mirror(&self, rows: &[u32], columns: &[u32], out: &mut [&mut [T]]) -> Result<bool> {
+    fn fill_by_symmetry(
+        &self,
+        rows: &[u32],
+        columns: &[u32],
+        out: &mut [&mut [T]],
+    ) -> Result<bool> {
         // Reading scattered values costs a cache line each, which cheap kernels do not repay.
         let spacing = (rows[rows.len() - 1] - rows[0]) as usize / rows.len();
         if self.blocks.cost() < 96 + 30 * spacing.min(16) {
@@ -161,7 +173,7 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
         if !unknown.is_empty() {
             self.blocks.fill(rows, &unknown_columns, out)?;
         }
-        held.mirror([&known, &unknown], out, self.control).map(|()| true)
+        held.read_transposed([&known, &unknown], out, self.control).map(|()| true)
     }
 
     fn accumulate_segment(
@@ -226,7 +238,7 @@ impl<T: Real, B: Blocks<T>> Gram<T> for Cached<'_, T, B> {
             known.iter_mut().for_each(|(i, out)| held.read(*i, 0..samples.len(), out));
             Ok(())
         })?;
-        if unknown.is_empty() || self.mirror(&unknown, samples, &mut unknown_out)? {
+        if unknown.is_empty() || self.fill_by_symmetry(&unknown, samples, &mut unknown_out)? {
             return Ok(());
         }
         self.blocks.fill(&unknown, samples, &mut unknown_out)

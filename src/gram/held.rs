@@ -38,7 +38,7 @@ impl<T: Real> Held<T> {
 
     /// Sets `out[column][sample]` for the `known` samples, which are covered. The values of the
     /// `unknown` ones lie at the front of each row of `out`, and are moved to their places.
-    pub(super) fn mirror(
+    pub(super) fn read_transposed(
         &self,
         [known, unknown]: [&[usize]; 2],
         out: &mut [&mut [T]],

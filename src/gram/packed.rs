@@ -26,12 +26,10 @@ impl<T: Real> Packed<T> {
         budget: &Arc<Budget>,
     ) -> Result<Option<Self>> {
         let frame = &kernel.evaluator.frame;
-        // Sparse entries are kept twice with their numbers, and each part costs a lookup per column.
-        let (bytes, part_len) = match frame.origin() {
-            Some(_) => (size_of::<T>(), 32 * TILE_ROWS),
-            None => (2 * size_of::<T>() + 16, 128 * TILE_ROWS),
-        };
-        let size = samples.len() * frame.terms() * bytes;
+        // Each sparse part costs a panel a lookup per entry, so those are long.
+        let part_len = if frame.origin().is_some() { 32 * TILE_ROWS } else { 128 * TILE_ROWS };
+        let part_size = |part: &[u32]| kernel.evaluator.sources_size::<T>(part.len());
+        let size = samples.chunks(part_len).map(part_size).sum();
         let Some(_claim) = Claim::new(budget, size).filter(|_| budget.room(3, size) == 3) else {
             return Ok(None);
         };

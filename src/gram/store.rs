@@ -46,12 +46,14 @@ pub(super) struct Store<T: Real> {
 impl<T: Real> Store<T> {
     pub(super) fn find(&mut self, segment: usize, samples: &[u32]) -> Found<T> {
         self.clock += 1;
-        let find = |&sample| {
-            let row = self.rows.get(&(segment, sample))?;
-            row.batch.last_used.store(self.clock, Relaxed);
-            Some(row.clone())
-        };
-        samples.iter().map(find).collect()
+        let found = self.peek(segment, samples);
+        found.iter().flatten().for_each(|row| row.batch.last_used.store(self.clock, Relaxed));
+        found
+    }
+
+    /// [`Self::find`] for a use that does not make the rows worth keeping.
+    pub(super) fn peek(&self, segment: usize, samples: &[u32]) -> Found<T> {
+        samples.iter().map(|&sample| self.rows.get(&(segment, sample)).cloned()).collect()
     }
 
     /// Takes a slab that holds one row after another for the `samples`.

@@ -25,7 +25,7 @@ fn pass_len_at<S: Simd, T: Real>(_: S) -> usize {
 
 /// The sources of one tile, and a panel of `width` lanes.
 #[derive(Clone, Copy)]
-pub(super) struct Operands<'a, T> {
+pub(super) struct DenseTile<'a, T> {
     /// The table, the norms and the steps of each.
     sources: [&'a [T]; 3],
     panel: [&'a [T]; 3],
@@ -33,7 +33,7 @@ pub(super) struct Operands<'a, T> {
     width: usize,
 }
 
-impl<'a, T: Real> Operands<'a, T> {
+impl<'a, T: Real> DenseTile<'a, T> {
     pub(super) fn new(
         sources: &'a Interleaved<T>,
         panel: &'a Interleaved<T>,
@@ -52,7 +52,7 @@ impl<'a, T: Real> Operands<'a, T> {
     pub(super) fn reduce_quantised(self, tile: &mut [T]) {
         let Self { words, width, .. } = self;
         let (sources, panel) = (self.sources.map(cast_slice), self.panel.map(cast_slice));
-        Operands::<f32> { sources, panel, words, width }.fill(Quantised, cast_slice_mut(tile));
+        DenseTile::<f32> { sources, panel, words, width }.fill(Quantised, cast_slice_mut(tile));
     }
 
     fn fill(self, arithmetic: impl Arithmetic<T>, tile: &mut [T]) {

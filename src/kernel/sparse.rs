@@ -18,7 +18,7 @@ const CANCELLED: f64 = 1.0 / 64.0;
 const SWEPT: usize = 32 * super::TILE_ROWS;
 
 /// A panel of `width` lanes, whose tiles are asked for in the order of the sources.
-pub(super) struct Operands<'a, T> {
+pub(super) struct SparseTile<'a, T> {
     pub(super) sources: &'a SparseSources<T>,
     pub(super) panel: &'a mut SparsePanel<T>,
     pub(super) width: usize,
@@ -26,7 +26,7 @@ pub(super) struct Operands<'a, T> {
     pub(super) rare: &'a mut Buffer<T>,
 }
 
-impl<T: Real> Operands<'_, T> {
+impl<T: Real> SparseTile<'_, T> {
     /// Sets `tile[source][lane]` to the reductions. The tile has room for whole vectors of sources.
     pub(super) fn reduce(&mut self, reduction: Reduction, rows: Range<usize>, tile: &mut [T]) {
         // A distance is the two norms, plus a correction where both samples are nonzero.

@@ -1,7 +1,8 @@
 //! Blocks and weighted sums of kernel values, a tile at a time.
 
-use super::dense::{self, STRIP};
-use super::{Evaluator, Weights, sparse};
+use super::dense::{self, DenseTile, STRIP};
+use super::sparse::SparseTile;
+use super::{Evaluator, Weights};
 use crate::control::Control;
 use crate::data::{Encoding, Frame, Interleaved, Matrix, PANEL, SparsePanel, SparseSources};
 use crate::error::Result;
@@ -59,6 +60,15 @@ impl Evaluator {
             }
         }
         Ok(sources)
+    }
+
+    /// About how many bytes so many sources take.
+    pub(crate) fn sources_size<T: Real>(&self, count: usize) -> usize {
+        let entries = count * self.frame.terms();
+        match self.frame {
+            Frame::Dense { .. } => entries * size_of::<T>(),
+            Frame::Sparse { .. } => SparseSources::<T>::size(entries, self.features),
+        }
     }
 
     /// How many of the `columns` one task takes against so many sources, in whole panels.
@@ -182,15 +192,15 @@ impl Evaluator {
             let rows = first..count.min(first + TILE_ROWS);
             let len = rows.len() * width;
             if let Some(strips) = sources.dense.get(index) {
-                let operands = dense::Operands::new(strips, dense, width);
+                let pairs = DenseTile::new(strips, dense, width);
                 let tile = &mut tile[..rows.len().next_multiple_of(STRIP) * width];
                 match self.encoding {
-                    Encoding::Floats => operands.reduce(self.reduction, tile),
-                    Encoding::Quantised => operands.reduce_quantised(tile),
+                    Encoding::Floats => pairs.reduce(self.reduction, tile),
+                    Encoding::Quantised => pairs.reduce_quantised(tile),
                 }
             } else {
                 let (sources, rare) = (&sources.sparse, &mut spare[0]);
-                sparse::Operands { sources, panel: sparse, width, rare }.reduce(
+                SparseTile { sources, panel: sparse, width, rare }.reduce(
                     self.reduction,
                     rows,
                     tile,

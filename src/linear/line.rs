@@ -16,9 +16,10 @@ pub(super) struct Line {
 }
 
 impl Line {
+    /// From `weights` at which the objective has this `value`.
     pub(super) fn new(
         objective: &Objective<impl Loss>,
-        weights: &[f64],
+        (weights, value): (&[f64], f64),
         direction: &[f64],
     ) -> Self {
         let pairs = objective.penalised(weights).zip(objective.penalised(direction));
@@ -31,7 +32,9 @@ impl Line {
             Penalty::L1 => {
                 let entries = pairs.flat_map(|(w, d)| w.iter().zip(d));
                 let base = entries.map(|(w, d)| (w + d).abs() - w.abs()).sum();
-                Self { base, bend: 0.0, longest: 1.0 }
+                // A flat model can give a vast step, but no better point has a penalty above `value`.
+                let longest = (4.0 * value / objective.penalty_of(direction)).min(1.0);
+                Self { base, bend: 0.0, longest }
             }
         }
     }
@@ -47,7 +50,7 @@ impl Line {
             return (0.0, 0.0);
         }
         // The bracket's ends, each a length with its slope.
-        let (mut low, mut high, mut length) = ((0.0, initial), None, 1.0);
+        let (mut low, mut high, mut length) = ((0.0, initial), None, self.longest.min(1.0));
         for trial in 1.. {
             let slope = self.base + length * self.bend - rate(length);
             let at_end = slope < 0.0 && length >= self.longest;

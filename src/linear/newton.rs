@@ -29,10 +29,12 @@ pub(super) struct Newton<'a, L> {
     z: Vec<f64>,
     /// Σ βᵢ xᵢ.
     pull: Vec<f64>,
+    /// The objective at the point.
+    value: f64,
     smoothing: Smoothing,
     hessian: Option<Hessian>,
     damping: Damping,
-    watch: Watch,
+    idleness: Idleness,
     iterations: u64,
 }
 
@@ -56,6 +58,7 @@ impl<'a, L: Loss> Newton<'a, L> {
         let (duals, size) = (smoothing.responses(loss, &z), coefficients.len());
         Ok(Self {
             pull: objective.pull(&duals)?,
+            value: objective.losses(&z, &duals)[0] + objective.penalty_of(&coefficients),
             objective,
             columns,
             point: Point { coefficients, duals },
@@ -63,7 +66,11 @@ impl<'a, L: Loss> Newton<'a, L> {
             smoothing,
             hessian: (size <= DIRECT_LIMIT).then(|| Hessian::new(size)),
             damping,
-            watch: Watch { lowest_value: f64::INFINITY, lowest_gap: f64::INFINITY, idle_steps: 0 },
+            idleness: Idleness {
+                lowest_value: f64::INFINITY,
+                lowest_gap: f64::INFINITY,
+                idle_steps: 0,
+            },
             iterations: epochs,
         })
     }
@@ -112,10 +119,11 @@ impl<'a, L: Loss> Newton<'a, L> {
         let imbalance = self.objective.imbalance(&self.point.coefficients, &self.pull);
         let gap = (excess + imbalance) / value.max(f64::MIN_POSITIVE);
         control.report(|progress| progress.violation = gap);
-        self.watch.record(value, gap, gain);
+        self.value = value;
+        self.idleness.record(value, gap, gain);
 
         let patience = if gap <= stopping.tol { POLISHING_PATIENCE } else { PATIENCE };
-        let must_stop = self.watch.idle_steps >= patience || self.is_at_limit();
+        let must_stop = self.idleness.idle_steps >= patience || self.is_at_limit();
         if must_stop || gap <= stopping.aim {
             let proof = self.objective.certify(&self.point, self.iterations)?;
             if must_stop || proof.violation <= stopping.aim {
@@ -137,7 +145,7 @@ impl<'a, L: Loss> Newton<'a, L> {
     /// Moves as far as the objective falls. Returns the length and the expected gain.
     fn step(&mut self, direction: &[f64], moves: &[f64]) -> Result<(f64, f64)> {
         let mut duals = self.point.duals.clone();
-        let line = Line::new(&self.objective, &self.point.coefficients, direction);
+        let line = Line::new(&self.objective, (&self.point.coefficients, self.value), direction);
         let (length, gain) = line.search(dot(&duals, moves), |length| {
             self.smoothing.respond(&self.objective.loss, &self.z, length, moves, &mut duals)
         });
@@ -160,7 +168,7 @@ impl<'a, L: Loss> Newton<'a, L> {
         if left <= 0.1 * drift {
             // Narrowing a band that is wider than the outputs is progress that no objective shows.
             if self.smoothing.band > loss.scale() {
-                self.watch.idle_steps = self.watch.idle_steps.saturating_sub(1);
+                self.idleness.idle_steps = self.idleness.idle_steps.saturating_sub(1);
             }
             self.smoothing.anchor(loss, &self.point.duals, drift, self.iterations);
             self.set_duals(self.smoothing.responses(loss, &self.z))?;
@@ -216,13 +224,13 @@ impl Damping {
 }
 
 /// Counts the steps since the objective or the estimated gap last fell.
-struct Watch {
+struct Idleness {
     lowest_value: f64,
     lowest_gap: f64,
     idle_steps: usize,
 }
 
-impl Watch {
+impl Idleness {
     fn record(&mut self, value: f64, gap: f64, gain: f64) {
         let progressed = gain > 1e-6 * value
             || value < self.lowest_value * (1.0 - 1e-9)

@@ -20,7 +20,7 @@ const INDEPENDENT: f64 = 1e-14;
 
 /// A basis that grows to this size is taken to go on growing, and the waiting variables are factored
 /// together; but only so many that it takes about a tenth of a second.
-const FULL_RANK: usize = 32;
+const GROWING_BASIS: usize = 32;
 const FACTORED_TOGETHER: usize = 2048;
 
 /// How near the basic variables are to their own optimum.
@@ -74,7 +74,7 @@ impl<'a> ActiveSet<'a> {
         let (limit, mut pivots) = (limit.min(10 * self.members.len() as u64 + 100), 0);
         while pivots < limit && !control.out_of_time() {
             control.check()?;
-            if self.basis.len() == FULL_RANK && self.waiting.len() >= FULL_RANK {
+            if self.basis.len() == GROWING_BASIS && self.waiting.len() >= GROWING_BASIS {
                 self.admit_many();
             } else if let Some(k) = self.waiting.pop() {
                 let row = self.factor_row(k);

@@ -221,7 +221,7 @@ impl<'a> Solver<'a> {
         self.rounding.record(&changes, self.state.precision);
         // Summing the block's rows is quicker than computing them again, though on one thread.
         let computed = self.source.cost.is_some() && !self.source.has_weights;
-        let rescores = computed && 5 * len > census.active_samples;
+        let rescores = computed && self.settings.host.is_none() && 5 * len > census.active_samples;
         let rescored = if rescores { self.inner.rescore(before, &changes) } else { Vec::new() };
         self.shard.apply(
             Round { members: &members, rescored: &rescored, changes: &changes },

@@ -215,9 +215,10 @@ impl Scores {
             self.correct(sums, &changes, &earlier.members, &mut exact)?;
             audited = earlier.members;
         }
-        // The errors of so many terms add up to this many times one of them.
- let walk = (state.coefficients.0.len() as f64).sqrt().max(1.0);
- let harmful = tolerance * (0.3 * walk).max(1.0);
+        // Errors add like a random walk, in an output and again in the objective, where they are
+        // set against a sum that grows with the count itself. The largest is three typical ones.
+        let walk = (state.coefficients.0.len() as f64).sqrt().max(1.0);
+        let harmful = tolerance * (3.0 * 0.1 * walk).max(1.0);
         loop {
             // For each sample, the error that would bring it to a level.
             let (levels, mut leeways) = (self.levels(), vec![f64::INFINITY; factors.len()]);

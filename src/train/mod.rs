@@ -34,6 +34,7 @@ impl Task<'_> {
                 Samples::Spread(cluster, ..) => Some(Link::new(cluster, &set.rows, control)),
                 _ => None,
             };
+            control.check()?;
             let kernel = set.kernel(self.samples, link.as_ref())?;
             let source = match link.as_ref().zip(kernel) {
                 Some((link, kernel)) => link.source(kernel)?,
