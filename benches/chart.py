@@ -15,10 +15,10 @@ for line in (DOCS / "benchmarks.md").read_text("utf-8").splitlines():
         ratios[cells[0]] = float(cells[column])
 
 names = sorted(ratios, key=ratios.get)
-figure, axes = plt.subplots(figsize=(7, 6), layout="constrained")
+figure, axes = plt.subplots(figsize=(7, 0.5 + 0.18 * len(names)), layout="constrained")
 bars = axes.barh(names, [ratios[name] - 1 for name in names], left=1, color="#3572a5")
 axes.bar_label(bars, [f"{ratios[name]:.3g}×" for name in names], padding=3, fontsize=8)
-axes.set(xscale="log", xlim=(1, 2 * max(ratios.values())), ymargin=0.01)
+axes.set(xscale="log", xlim=(min(1, *ratios.values()), 2 * max(ratios.values())), ymargin=0.01)
 axes.set_xlabel("the fastest peer's fit time over svmrs's")
 axes.xaxis.set_major_formatter("{x:g}×")
 axes.spines[["top", "right"]].set_visible(False)

@@ -5,6 +5,7 @@ import pytest
 import svmrs
 from contenders import CONTENDERS, Worker
 from reference import dense, gram, kkt_violation
+from scipy.sparse import issparse
 from sklearn.metrics.pairwise import rbf_kernel
 from workloads import SUITES
 
@@ -63,7 +64,8 @@ def true_violation(workload, result, X, y):
     """Recomputed in float64 from the fitted attributes, with NumPy."""
     model = getattr(svmrs, workload.estimator)(**workload.params)
     vars(model).update(result.fitted)
-    gamma = 1 / (X.shape[1] * X.var()) if model.gamma == "scale" else model.gamma
+    variance = X.power(2).mean() - X.mean() ** 2 if issparse(X) else X.var()
+    gamma = 1 / (X.shape[1] * variance) if model.gamma == "scale" else model.gamma
 
     def kernel(A, B):
         if model.kernel == "rbf":

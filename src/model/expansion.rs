@@ -73,8 +73,16 @@ impl Expansion {
             let total: f64 = sum.iter().map(|term| term.1.abs()).sum();
             [sum.iter().map(square).sum(), total * (1.0 + machine.intercept.abs())].map(f64::sqrt)
         };
-        let sizes = sums.iter().zip(&parts.machines).map(size).collect();
-        let rough = evaluator.quantised().or(evaluator.suits_single.then(|| evaluator.clone()));
+        let sizes: Vec<_> = sums.iter().zip(&parts.machines).map(size).collect();
+        // Each close call costs more than rounded samples save, and they save more the wider they are.
+        let factor = rounding.iter().sum::<f64>() / rounding.len() as f64;
+        let widest = (0.003 * vectors.columns() as f64).min(0.15);
+        let few_close_calls = |quantised: &Evaluator| {
+            let bound = |&size| quantisation_bound(quantised.grain(), size, factor);
+            sizes.iter().map(bound).sum::<f64>() < widest * sizes.len() as f64
+        };
+        let single = evaluator.suits_single.then(|| evaluator.clone());
+        let rough = evaluator.quantised().filter(few_close_calls).or(single);
         let rough = rough.map(|evaluator| Form { evaluator, packed: OnceLock::new() });
         let exact = Form { evaluator, packed: OnceLock::new() };
         Self::Kernel(Box::new(KernelExpansion { exact, rough, vectors: distinct, sums, sizes }))
@@ -146,10 +154,15 @@ impl KernelExpansion {
                 // The terms' own errors add like a random walk; the query's rounding scales their sum.
                 let floats =
                     f32::ROUNDOFF * factor * (CAUTION * spread + 4.0 * factor * bound.abs());
-                // Eight deviations, where ‖∇K‖ < √γ for a vector and ‖∇f‖ ≤ √(2γ) ‖w‖ for the query.
-                *bound = floats + 8.0 * grain * (spread + SQRT_2 * w * factor);
+                *bound = floats + quantisation_bound(grain, [spread, w], factor);
             }
         }
         bounds
     }
+}
+
+/// Eight deviations of a sum's error from rounded samples, at a query with this rounding `factor`.
+/// It uses ‖∇K‖ < √γ for a support vector, and ‖∇f‖ ≤ √(2γ) ‖w‖ for the query.
+fn quantisation_bound(grain: f64, [spread, w]: [f64; 2], factor: f64) -> f64 {
+    8.0 * grain * (spread + SQRT_2 * w * factor)
 }
