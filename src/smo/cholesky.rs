@@ -1,8 +1,8 @@
 //! A Cholesky factor that grows and shrinks a row at a time, in O(n²) each.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::cholesky::llt::factor::{
-    LltRegularization, cholesky_in_place, cholesky_in_place_scratch,
+use faer::linalg::cholesky::ldlt::factor::{
+    LdltRegularization, cholesky_in_place, cholesky_in_place_scratch,
 };
 use faer::{Mat, Par};
 
@@ -19,19 +19,22 @@ impl Cholesky {
     /// `least`. Returns the factor and the rows that are in it.
     pub(super) fn of(mut hessian: Mat<f64>, least: f64) -> (Self, Vec<usize>) {
         // A huge pivot in place of a tiny one keeps its row from having any effect on the later ones.
-        const HUGE: f64 = 1e300;
+        // faer's L Lᵀ form does not store the replaced pivot, so this is L D Lᵀ.
+        const HUGE: f64 = 1e100;
         let (len, params) = (hessian.nrows(), Default::default());
-        let rule = LltRegularization {
+        let rule = LdltRegularization {
+            dynamic_regularization_signs: Some(&vec![1; len]),
             dynamic_regularization_delta: HUGE,
             dynamic_regularization_epsilon: least,
         };
         let mut memory = MemBuffer::new(cholesky_in_place_scratch::<f64>(len, Par::Seq, params));
         let done =
             cholesky_in_place(hessian.as_mut(), rule, Par::Seq, MemStack::new(&mut memory), params);
-        let is_own = |k: usize| (0.5 * least.sqrt()..0.5 * HUGE.sqrt()).contains(&hessian[(k, k)]);
-        let kept = Vec::from_iter((0..len).filter(|&k| done.is_ok() && is_own(k)));
-        let column =
-            |(first, &j)| kept[first..].iter().map(|&i| hessian.col_as_slice(j)[i]).collect();
+        let kept = Vec::from_iter((0..len).filter(|&k| done.is_ok() && hessian[(k, k)] < HUGE));
+        let column = |(place, &j): (usize, &usize)| {
+            let (values, root) = (hessian.col_as_slice(j), hessian[(j, j)].sqrt());
+            [root].into_iter().chain(kept[place + 1..].iter().map(|&i| root * values[i])).collect()
+        };
         (Self { columns: kept.iter().enumerate().map(column).collect() }, kept)
     }
 
