@@ -7,7 +7,7 @@ use crate::control::Control;
 use crate::data::{Encoding, Frame, Matrix, Origin, zeros};
 use crate::error::{Result, ensure};
 use crate::parallel;
-use crate::simd::multiplies_pairs_quickly;
+use crate::simd::{all_finite, multiplies_pairs_quickly};
 
 /// Rounding errors are taken to stay within this multiple of their typical size.
 pub(crate) const CAUTION: f64 = 16.0;
@@ -140,7 +140,7 @@ impl Kernel {
     /// Refuses kernel values, or sums of them, that overflowed.
     pub(crate) fn check_finite(values: &[f64]) -> Result<()> {
         ensure!(
-            values.iter().fold(true, |finite, value| finite & value.is_finite()),
+            all_finite(values),
             "the kernel overflows float64 on this data; scale the columns of X, or lower gamma or \
              degree"
         );

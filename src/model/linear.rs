@@ -6,6 +6,7 @@ use crate::error::{Result, ensure, invalid};
 use crate::formulation::Proof;
 use crate::linear::{Design, Intercept};
 use crate::parallel;
+use crate::simd::all_finite;
 
 /// Decision functions w·x + b: one for regression or two classes, else one for each class.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -64,7 +65,7 @@ pub(crate) fn linear_decisions(
                 .outputs(&coefficients, control)?
         };
         // NaN and infinity carry through to the results, so clean input is read only once.
-        if !decisions.iter().fold(true, |finite, value| finite & value.is_finite()) {
+        if !all_finite(&decisions) {
             queries.check_finite()?;
             return Err(invalid!("the decision values overflow float64; scale X"));
         }

@@ -7,7 +7,7 @@ use crate::formulation::{Fitted, Formulation, Problem};
 use crate::gram::Source;
 use crate::parallel;
 use crate::smo::Settings;
-use crate::train::{TrainingSet, linear_start};
+use crate::train::{TrainingSet, choose_start};
 
 /// What the folds and paths of one γ share.
 pub(super) struct Runner<'a> {
@@ -64,10 +64,9 @@ impl Runner<'_> {
         earlier: Option<&(Formulation, Fitted)>,
     ) -> Result<Fitted> {
         let Self { search, source, settings, control, .. } = *self;
-        problem.start = linear_start(&search.task, (set, source), &problem, &settings, control)?;
-        if let Some((formulation, fitted)) = earlier.filter(|_| problem.start.is_empty()) {
-            problem.start_from(*formulation, |sample| fitted.coefficient(sample));
-        }
+        let earlier =
+            earlier.map(|(formulation, fitted)| (*formulation, |k| fitted.coefficient(k)));
+        choose_start(&search.task, (set, source), &mut problem, earlier, &settings, control)?;
         problem.solve(source, &settings, control)
     }
 }

@@ -12,7 +12,7 @@ use fearless_simd::{Fallback, Level, SimdFloatElement};
 pub(crate) use buffer::Buffer;
 pub(crate) use fearless_simd::prelude::*;
 pub(crate) use math::Math;
-pub(crate) use slices::{add_combination, add_scaled, add_widened, dot, prefetch};
+pub(crate) use slices::{add_combination, add_scaled, add_widened, all_finite, dot, prefetch};
 pub(crate) use transpose::{transpose, transpose_into};
 
 /// The widest vector of `T` at level `S`.

@@ -1,4 +1,4 @@
-//! Dot products and scaled sums of slices.
+//! Products, sums and scans of slices.
 
 use super::{Real, Simd, SimdBase, SimdFloat, Vector, load, splat, store, vectorized};
 
@@ -30,6 +30,11 @@ pub(crate) fn add_widened<T: Real>(sums: &mut [f64], scale: f64, terms: &[T]) {
     vectorized!(_ => for (sum, term) in sums.iter_mut().zip(terms) {
         *sum += scale * term.wide();
     })
+}
+
+/// Without an early exit, so that it vectorises.
+pub(crate) fn all_finite(values: &[f64]) -> bool {
+    values.iter().fold(true, |finite, value| finite & value.is_finite())
 }
 
 /// Asks for a slice to be brought toward the processor's cache, where there is a way to ask.

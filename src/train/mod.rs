@@ -12,7 +12,7 @@ pub use task::{Labels, Options, Samples, Targets, Task};
 
 use calibrate::Calibrator;
 pub(crate) use set::TrainingSet;
-pub(crate) use start::linear_start;
+pub(crate) use start::choose_start;
 pub(crate) use task::check_weights;
 
 use crate::cluster::Link;
@@ -51,7 +51,8 @@ impl Task<'_> {
                         return Ok((constant, calibrator.as_ref().map(|_| Default::default())));
                     }
                 };
-                start::choose(self, (&set, &source), &mut problem, index, &settings, control)?;
+                let earlier = start::earlier_machine(self, &set, index);
+                choose_start(self, (&set, &source), &mut problem, earlier, &settings, control)?;
                 let solved = match &calibrator {
                     Some(calibrator) => calibrator.solve(&problem, &source, &settings, control)?,
                     None => (problem.solve(&source, &settings, control)?, None),

@@ -18,34 +18,44 @@ use crate::smo::Settings;
 /// From this many samples, a linear solver is quicker than working sets from zero.
 const LARGE_LINEAR: usize = 2000;
 
-/// Sets the start of machine number `index`, if there is one to be had.
-pub(super) fn choose(
+/// Sets the problem's start: a linear solver's duals where that is quicker, or else each sample's
+/// coefficient in an `earlier` fit, if there is one.
+pub(crate) fn choose_start(
     task: &Task,
     (set, source): (&TrainingSet, &Source),
     problem: &mut Problem,
-    index: usize,
+    earlier: Option<(Formulation, impl Fn(u32) -> f64)>,
     settings: &Settings,
     control: &Control,
 ) -> Result<()> {
-    let shape = |classes: &Option<Classes>| classes.as_ref().map(|c| (c.len(), c.is_paired()));
-    let earlier = task.start.map(Model::parts).filter(|parts| {
-        shape(&parts.classes) == shape(&set.classes)
-            && discriminant(&parts.formulation) == discriminant(&task.formulation)
-    });
     problem.start = linear_start(task, (set, source), problem, settings, control)?;
-    if let Some(parts) = earlier.filter(|_| problem.start.is_empty()) {
-        let terms = parts.machines[index].terms.iter();
-        let by_row: HashMap<u32, f64> =
-            terms.map(|&(k, c)| (parts.support[k as usize], c)).collect();
-        let of_sample = |sample| set.copies_of(sample).filter_map(|copy| by_row.get(&copy.0)).sum();
-        problem.start_from(parts.formulation, of_sample);
+    if let Some((formulation, coefficient)) = earlier.filter(|_| problem.start.is_empty()) {
+        problem.start_from(formulation, coefficient);
     }
     Ok(())
 }
 
+/// Machine number `index` of the task's earlier model, if that has the same machines.
+pub(super) fn earlier_machine(
+    task: &Task,
+    set: &TrainingSet,
+    index: usize,
+) -> Option<(Formulation, impl Fn(u32) -> f64)> {
+    let shape = |classes: &Option<Classes>| classes.as_ref().map(|c| (c.len(), c.is_paired()));
+    let parts = task.start.map(Model::parts).filter(|parts| {
+        shape(&parts.classes) == shape(&set.classes)
+            && discriminant(&parts.formulation) == discriminant(&task.formulation)
+    })?;
+    let terms = parts.machines[index].terms.iter();
+    let by_row: HashMap<u32, f64> = terms.map(|&(k, c)| (parts.support[k as usize], c)).collect();
+    let of_sample =
+        move |sample| set.copies_of(sample).filter_map(|copy| by_row.get(&copy.0)).sum();
+    Some((parts.formulation, of_sample))
+}
+
 /// For a large problem with a linear kernel: its duals from the linear solver, whose cost is linear
 /// in the samples. Nearly all lie exactly on their bounds, so few rounds are left for the proof.
-pub(crate) fn linear_start(
+fn linear_start(
     task: &Task,
     (set, source): (&TrainingSet, &Source),
     problem: &Problem,
