@@ -6,6 +6,8 @@ use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
+use crate::stats::{Recorder, Stats};
+use crate::tuning::Tuning;
 
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
@@ -22,9 +24,11 @@ pub struct Progress {
 
 type Observer<'a> = &'a (dyn Fn(Progress) -> Result<()> + Sync);
 
-/// The threads, the time limit and the observer of one call.
+/// The threads, the time limit and the observer of one call, and the record of what it did.
 pub struct Control<'a> {
     pub(crate) threads: Option<usize>,
+    pub(crate) tuning: Tuning,
+    pub(crate) recorder: Recorder,
     deadline: Option<Instant>,
     observer: Option<(ThreadId, Observer<'a>)>,
     last_poll: Mutex<Instant>,
@@ -37,6 +41,8 @@ impl Default for Control<'_> {
     fn default() -> Self {
         Self {
             threads: None,
+            tuning: Tuning::default(),
+            recorder: Recorder::default(),
             deadline: None,
             observer: None,
             last_poll: Mutex::new(Instant::now()),
@@ -63,6 +69,18 @@ impl<'a> Control<'a> {
     /// delivers signals to one thread only. An error from it cancels the work and is returned.
     pub fn with_observer(self, observer: Observer<'a>) -> Self {
         Self { observer: Some((thread::current().id(), observer)), ..self }
+    }
+
+    /// Overrides a threshold that chooses among methods, so that a test can force a path. The names
+    /// are those of the fields in `src/tuning`, and may change in any release.
+    #[doc(hidden)]
+    pub fn with_threshold(mut self, name: &str, value: f64) -> Result<Self> {
+        self.tuning.set(name, value).map(|()| self)
+    }
+
+    /// What the work has done so far, and how long each phase took.
+    pub fn stats(&self) -> Stats {
+        self.recorder.snapshot()
     }
 
     /// Stops the work soon, from any thread.

@@ -24,37 +24,41 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod backend;
 mod calibration;
-mod cluster;
 mod control;
 mod data;
 mod error;
 mod formulation;
-mod gram;
 pub mod io;
 mod kernel;
-mod linear;
+mod matrix;
 mod model;
 mod parallel;
 #[cfg(feature = "python")]
 mod python;
-mod search;
+mod selection;
 mod simd;
-mod smo;
+mod solver;
+mod stats;
 mod train;
+mod tuning;
 
+pub use backend::cluster::{Cluster, Transport, Worker};
 pub use calibration::Sigmoid;
-pub use cluster::{Cluster, Transport, Worker};
 pub use control::{Control, Progress};
 pub use data::{Matrix, Order, Values};
 pub use error::{Error, Result};
-pub use formulation::{Formulation, Proof};
-pub use gram::KernelFunction;
+pub use formulation::Formulation;
 pub use kernel::{Family, Gamma, Kernel, Metric};
-pub use linear::{Intercept, Penalty};
-pub use model::{Classes, LinearModel, Machine, Model, Multiclass, Output, Parts, Queries};
+pub use matrix::KernelFunction;
+pub use model::{
+    Classes, DecisionFunction, LinearModel, Model, Multiclass, Output, Parts, Queries,
+};
 pub use parallel::available_threads;
-pub use search::{Fold, Search, Trial};
+pub use selection::{Fold, Search, Trial};
 pub use simd::simd_level;
-pub use smo::Status;
+pub use solver::linear::{Intercept, Penalty};
+pub use solver::{Certificate, Status};
+pub use stats::Stats;
 pub use train::{Labels, LinearLoss, LinearTask, Options, Samples, Targets, Task};

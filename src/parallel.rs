@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 use std::sync::{Mutex, mpsc};
+use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -12,8 +13,6 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::control::{Control, POLL_INTERVAL};
 use crate::error::Result;
 
-/// Arithmetic operations below which waking a thread costs more than it saves.
-const SMALLEST_JOB: f64 = 4e6;
 /// Arithmetic operations in one task of a parallel loop.
 const TASK_SIZE: usize = 1 << 19;
 
@@ -23,6 +22,9 @@ static IDLE_POOL: Mutex<Option<(u32, ThreadPool)>> = Mutex::new(None);
 
 thread_local! {
     static IN_POOL: Cell<bool> = const { Cell::new(false) };
+    /// While this thread runs the serial part of a job: the time that it has spent in loops that
+    /// threads could share. It is `None` inside such a loop.
+    static SHARED_TIME: Cell<Option<Duration>> = const { Cell::new(None) };
 }
 
 /// The cores that the process may use: its affinity and cgroup quota, capped by the
@@ -39,7 +41,8 @@ pub(crate) fn run<T: Send>(
     operations: f64,
     job: impl FnOnce() -> Result<T> + Send,
 ) -> Result<T> {
-    let worthwhile = operations >= SMALLEST_JOB && !IN_POOL.get();
+    let job = || timed(control, job);
+    let worthwhile = operations >= control.tuning.kernel.smallest_threaded_job && !IN_POOL.get();
     let threads = if worthwhile { control.threads.unwrap_or_else(available_threads) } else { 1 };
     let Some(pool) = (threads > 1).then(|| take_pool(threads)).flatten() else {
         let outcome = job();
@@ -61,6 +64,24 @@ pub(crate) fn run<T: Send>(
     control.conclude(outcome.expect("the scope resumes a panic of the job"))
 }
 
+/// Records how long a job takes, and how much of that is outside the loops that threads share.
+fn timed<T>(control: &Control, job: impl FnOnce() -> T) -> T {
+    let (start, outer) = (Instant::now(), SHARED_TIME.replace(Some(Duration::ZERO)));
+    let (outcome, shared) = (job(), SHARED_TIME.replace(outer).unwrap_or_default());
+    control.recorder.job(start.elapsed(), shared);
+    outcome
+}
+
+/// Runs a loop over `tasks` tasks. If there are several, its time counts as shared.
+fn shared<T>(tasks: usize, work: impl FnOnce() -> T) -> T {
+    let Some(before) = SHARED_TIME.get().filter(|_| tasks > 1) else { return work() };
+    let start = Instant::now();
+    SHARED_TIME.set(None);
+    let outcome = work();
+    SHARED_TIME.set(Some(before + start.elapsed()));
+    outcome
+}
+
 /// `None` if the system refuses to start threads.
 fn take_pool(threads: usize) -> Option<ThreadPool> {
     // `try_lock`, because a fork can copy the mutex in its locked state.
@@ -78,11 +99,14 @@ pub(crate) fn map<I: Send, T: Send>(
     items: impl IntoIterator<Item = I>,
     task: impl Fn(I) -> Result<T> + Sync + Send,
 ) -> Result<Vec<T>> {
-    if IN_POOL.get() {
-        Vec::from_iter(items).into_par_iter().with_max_len(1).map(task).collect()
-    } else {
-        items.into_iter().map(task).collect()
-    }
+    let items = Vec::from_iter(items);
+    shared(items.len(), || {
+        if IN_POOL.get() {
+            items.into_par_iter().with_max_len(1).map(task).collect()
+        } else {
+            items.into_iter().map(task).collect()
+        }
+    })
 }
 
 /// [`map`] for tasks that give nothing and cannot fail.
@@ -111,11 +135,14 @@ pub(crate) fn tabulate<T: Send>(
     operations: usize,
     value: impl Fn(usize) -> T + Sync + Send,
 ) -> Vec<T> {
-    if IN_POOL.get() {
-        (0..count).into_par_iter().with_min_len(task_len(8 * operations)).map(value).collect()
-    } else {
-        (0..count).map(value).collect()
-    }
+    let len = task_len(8 * operations);
+    shared(count / len, || {
+        if IN_POOL.get() {
+            (0..count).into_par_iter().with_min_len(len).map(value).collect()
+        } else {
+            (0..count).map(value).collect()
+        }
+    })
 }
 
 /// How many items of this cost make one task.

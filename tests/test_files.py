@@ -77,6 +77,8 @@ def assert_same_state(found, expected):
     assert type(found) is type(expected)
     for name, value in expected.get_params(deep=False).items():
         assert_equal(comparable(getattr(found, name)), comparable(value), name)
+    vars(expected).pop("fit_stats_", None)
+    vars(found).pop("fit_stats_", None)
     assert vars(found).keys() == vars(expected).keys()
     for name, value in vars(expected).items():
         if name == "best_estimator_":

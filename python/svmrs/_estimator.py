@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import pprint
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -22,8 +23,8 @@ _PARAMETERS = """
         Seconds after which the fit warns and keeps the model that it has reached.
     n_jobs : int or None, default=None
         Threads. None and -1 are every core that the process may use. It never changes the model.
-    verbose : bool, default=False
-        Whether to show a progress bar.
+    verbose : bool or int, default=False
+        1 shows a progress bar, and 2 also prints fit_stats_.
 """
 _CAUSES = {
     "IterationLimit": "it reached max_iter={max_iter}",
@@ -37,6 +38,8 @@ class Estimator(BaseEstimator):
     _rules: ClassVar[Mapping[str, Rule]] = RULES
     _documented: ClassVar[dict[str, str]] = {"running": _PARAMETERS}
     """Text that several docstrings include as ``{name}``. It may include earlier entries."""
+    _thresholds: ClassVar[tuple[tuple[str, float], ...]] = ()
+    """Tests set this to force a path through the core."""
     tol: float
     max_iter: int
     max_time: float | None
@@ -95,7 +98,7 @@ class Estimator(BaseEstimator):
 
     def _run(self) -> Run:
         """For a call that has no time limit and shows no progress."""
-        return self._threads(), None, None
+        return Run(self._threads(), thresholds=self._thresholds)
 
     def _iteration_limit(self) -> int | None:
         return None if self.max_iter == -1 else self.max_iter
@@ -111,11 +114,15 @@ class Estimator(BaseEstimator):
                 for name, value in before.items()
                 if name[0] != "_" and name[-1] != "_"
             }
+            self.fit_stats_: dict[str, Any] = {}
+            run = Run(self._threads(), self.max_time, None, self._thresholds, self.fit_stats_)
             if self.verbose:
                 with progress_bar(type(self).__name__, self.tol) as show:
-                    yield self._threads(), self.max_time, show
+                    yield run._replace(progress=show)
             else:
-                yield self._threads(), self.max_time, None
+                yield run
+            if self.verbose >= 2:
+                pprint.pp(self.fit_stats_)
         except BaseException:
             self.__dict__ = before
             raise

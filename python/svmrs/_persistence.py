@@ -87,6 +87,8 @@ def _describe(estimator: Any) -> dict[str, Any]:
     if type(estimator) is not ESTIMATORS.get(name):
         raise TypeError(f"save holds no code, so it cannot hold the subclass {name}; use pickle")
     fitted = {k: v for k, v in vars(estimator).items() if k.endswith("_") and k[0] != "_"}
+    # Timings differ from run to run, and equal models should give equal files.
+    fitted.pop("fit_stats_", None)
     description: dict[str, Any] = {"estimator": name}
     if isinstance(estimator, KernelMachine):
         if estimator._function is not None:

@@ -13,10 +13,20 @@ Table: TypeAlias = NDArray[Any] | tuple[NDArray[Any], NDArray[Any], NDArray[Any]
 """A contiguous float array, or the data, indices, indptr and shape of a CSR matrix."""
 ShowProgress: TypeAlias = Callable[[int, int, float], None]
 """Takes the number of problems, the number solved, and the latest violation."""
-Run: TypeAlias = tuple[int | None, float | None, ShowProgress | None]
-"""The threads, the time limit and the progress display of one call."""
 Proof: TypeAlias = tuple[str, float, float, float]
 """The status, the violation, the objective and the duality gap."""
+
+
+class Run(NamedTuple):
+    """How the core carries out one call."""
+
+    threads: int | None = None
+    max_time: float | None = None
+    progress: ShowProgress | None = None
+    thresholds: tuple[tuple[str, float], ...] = ()
+    """Overrides of the thresholds in src/tuning, with which tests force a path."""
+    stats: dict[str, Any] | None = None
+    """A dictionary that the core fills with what the call did."""
 
 
 class KernelSpec(NamedTuple):

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from . import _core
 from ._inputs import as_table
 from ._machine import KernelMachine
-from ._types import Data, Spread
+from ._types import Data, Run, Spread
 from .kernels import Kernel
 
 try:
@@ -106,7 +106,7 @@ class _Shard:
     def handle(self, message: bytes) -> bytes | ValueError | None:
         """A refusal is returned, so that whatever a call raises means a lost worker."""
         try:
-            return self.worker.handle(self.table, message, (self.threads, None, None))
+            return self.worker.handle(self.table, message, Run(self.threads))
         except ValueError as error:
             return error
 

@@ -19,7 +19,7 @@ from ._parameters import (
     check_parameters,
     one_of,
 )
-from ._types import Data, Floats, KernelSpec
+from ._types import Data, Floats, KernelSpec, Run
 
 __all__ = [
     "ANOVA",
@@ -49,7 +49,7 @@ class Kernel(BaseEstimator):
         """Return the (len(X), len(Z)) matrix of kernel values; Z defaults to X."""
         left = as_table(X)
         right = left if Z is None else as_table(Z)
-        return _core.gram(self._resolve("auto"), left, right, (None, None, None))
+        return _core.gram(self._resolve("auto"), left, right, Run())
 
     def _resolve(self, default_gamma: float | str) -> KernelSpec:
         check_parameters(type(self).__name__, vars(self), _RULES)

@@ -3,18 +3,18 @@
 //! A tile of kernel values pairs *sources*, whose entries are broadcast, with a *panel* of samples
 //! that lie across the vector lanes.
 
-mod frame;
 mod interleaved;
 mod matrix;
+mod packing;
 mod row;
 mod sparse;
 mod summary;
 
-pub(crate) use frame::{Frame, Origin};
 pub(crate) use interleaved::{Encoding, Interleaved};
 pub(crate) use matrix::zeros;
 pub use matrix::{Matrix, Order, Values};
-pub(crate) use sparse::{SparsePanel, SparseSources};
+pub(crate) use packing::{Origin, Packing};
+pub(crate) use sparse::{SparsePanel, SparseRows};
 pub(crate) use summary::{combine_rows, first_copies, mean_and_variance, moments};
 
 /// The samples in a panel.

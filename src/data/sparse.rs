@@ -84,7 +84,7 @@ impl Keys {
 }
 
 #[derive(Default)]
-pub(crate) struct SparseSources<T> {
+pub(crate) struct SparseRows<T> {
     /// Each source's columns and values.
     pub(crate) rows: Lists<T>,
     /// Each source's keys and values in the common columns.
@@ -97,7 +97,7 @@ pub(crate) struct SparseSources<T> {
     common_keys: usize,
 }
 
-impl<T: Real> SparseSources<T> {
+impl<T: Real> SparseRows<T> {
     /// About how many bytes it takes: each entry is kept twice, and may have a key of its own.
     pub(crate) fn size(entries: usize, columns: usize) -> usize {
         entries * (2 * size_of::<T>() + 16) + 4 * columns.min(LISTED_COLUMNS)
@@ -140,7 +140,7 @@ impl<T: Real> SparseSources<T> {
 
 /// A panel's entry in a rare column that some sources use too.
 #[derive(Clone, Default)]
-pub(crate) struct Meeting<T> {
+pub(crate) struct SharedEntry<T> {
     pub(crate) lane: u32,
     pub(crate) value: T,
     /// The column's postings that have yet to be met.
@@ -154,7 +154,7 @@ pub(crate) struct SparsePanel<T> {
     /// `[key][lane]` for the common columns.
     pub(crate) table: Buffer<T>,
     /// By lane, and then by column.
-    pub(crate) meetings: Vec<Meeting<T>>,
+    pub(crate) shared_entries: Vec<SharedEntry<T>>,
     pub(crate) norms: Vec<T>,
 }
 
@@ -164,28 +164,28 @@ impl<T: Real> SparsePanel<T> {
         &mut self,
         (matrix, rows): (&Matrix, &[u32]),
         width: usize,
-        sources: &SparseSources<T>,
+        sources: &SparseRows<T>,
         norm: Norm<T>,
     ) {
         self.rows.pack(matrix, rows);
         self.norms.resize(PANEL, T::default());
         let table = self.table.reset((sources.common_keys + 1) * width);
         table.fill(T::default());
-        self.meetings.resize(self.rows.values.len(), Meeting::default());
+        self.shared_entries.resize(self.rows.values.len(), SharedEntry::default());
         let mut met = 0;
         for lane in 0..rows.len() {
             let (columns, values) = self.rows.get(lane);
             self.norms[lane] = norm(values);
-            // No branch: a rare entry goes to the unread key 0, and a meeting with nobody is reused.
+            // No branch: a rare entry goes to the unread key 0, and a shared with nobody is reused.
             for (&column, &value) in columns.iter().zip(values) {
                 let key = sources.keys.get(column);
                 table[if key <= sources.common_keys { key } else { 0 } * width + lane] = value;
                 let postings = sources.postings.span(key);
-                self.meetings[met] =
-                    Meeting { lane: lane as u32, value, postings: postings.clone() };
+                self.shared_entries[met] =
+                    SharedEntry { lane: lane as u32, value, postings: postings.clone() };
                 met += usize::from(!postings.is_empty());
             }
         }
-        self.meetings.truncate(met);
+        self.shared_entries.truncate(met);
     }
 }

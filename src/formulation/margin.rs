@@ -2,8 +2,9 @@
 
 use super::{Formulation, Problem};
 use crate::error::{Error, Result, ensure, invalid};
-use crate::gram::Source;
-use crate::smo::{Solution, Status};
+use crate::matrix::Source;
+use crate::solver::Status;
+use crate::solver::smo::Solution;
 
 /// Up to this many samples, even the narrowest margin is quick to find.
 const FEW_SAMPLES: usize = 256;
@@ -27,7 +28,7 @@ impl Problem {
 
     /// The margin that a ν-SVC or a hard margin found. Without one there is no classifier.
     pub(super) fn margin(&self, solution: &Solution, source: &Source) -> Option<f64> {
-        let (margin, violation) = (solution.levels.margin(), solution.levels.violation());
+        let (margin, violation) = (solution.kkt.margin(), solution.kkt.violation());
         if solution.status >= Status::IterationLimit && violation > 0.0 {
             return Some(margin.max(violation));
         }

@@ -14,13 +14,11 @@
 mod margin;
 mod problem;
 mod program;
-mod proof;
 mod reading;
 mod solving;
 mod start;
 
 pub(crate) use problem::Problem;
-pub use proof::Proof;
 pub(crate) use reading::Fitted;
 
 use crate::error::{Result, ensure};

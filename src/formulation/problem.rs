@@ -2,7 +2,7 @@
 
 use super::Formulation;
 use crate::data::moments;
-use crate::gram::Source;
+use crate::matrix::Source;
 
 /// One machine on some samples of a kernel source.
 #[derive(Clone, Debug)]

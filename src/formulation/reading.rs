@@ -1,9 +1,10 @@
-//! From the program's solution to the machine and its proof.
+//! From the program's solution to the machine and its certificate.
 
-use super::{Formulation, Problem, Proof};
+use super::{Formulation, Problem};
 use crate::error::Result;
-use crate::gram::{Precision, Source, Sums};
-use crate::smo::Solution;
+use crate::matrix::{Precision, Source, Sums};
+use crate::solver::Certificate;
+use crate::solver::smo::Solution;
 
 /// A solved [`Problem`].
 pub(crate) struct Fitted {
@@ -12,7 +13,7 @@ pub(crate) struct Fitted {
     pub(crate) intercept: f64,
     /// The largest coefficient that a sample of weight 1 may have.
     pub(crate) capacity: f64,
-    pub(crate) proof: Proof,
+    pub(crate) certificate: Certificate,
     /// The precision of kernel values that sufficed to solve it.
     pub(crate) precision: Precision,
 }
@@ -20,8 +21,14 @@ pub(crate) struct Fitted {
 impl Fitted {
     /// A machine with no support vectors.
     pub(crate) fn constant(intercept: f64) -> Self {
-        let proof = Proof::default();
-        Self { terms: Vec::new(), intercept, capacity: 0.0, proof, precision: Precision::Double }
+        let certificate = Certificate::default();
+        Self {
+            terms: Vec::new(),
+            intercept,
+            capacity: 0.0,
+            certificate,
+            precision: Precision::Double,
+        }
     }
 
     /// Zero unless the sample is a support vector.
@@ -45,27 +52,27 @@ impl Fitted {
 impl Problem {
     /// `None` if the machine needs a margin and has none.
     pub(super) fn read(&self, solution: Solution, source: &Source) -> Option<Fitted> {
-        let Solution { levels, totals, .. } = solution;
-        let thresholds = levels.thresholds();
+        let Solution { kkt, totals, .. } = solution;
+        let multipliers = kkt.multipliers();
         let dual = totals.linear - totals.quadratic / 2.0;
         let (mut scale, mut objective, mut gap) = (1.0, dual + totals.gap, totals.gap);
         let (intercept, capacity) = match self.formulation {
-            Formulation::CSvc { c } if c.is_finite() => (thresholds[0], c),
+            Formulation::CSvc { c } if c.is_finite() => (multipliers[0], c),
             Formulation::CSvc { .. } | Formulation::NuSvc { .. } => {
                 // Scaled to a margin of 1, it is the C-SVC with C = 1/margin.
                 scale = 1.0 / self.margin(&solution, source)?;
                 gap *= scale * scale;
                 objective = scale * (total_size(&solution.coefficients) + scale * dual) + gap;
                 let hard = self.formulation.is_hard_margin();
-                (thresholds[0].midpoint(thresholds[1]), if hard { f64::INFINITY } else { scale })
+                (multipliers[0].midpoint(multipliers[1]), if hard { f64::INFINITY } else { scale })
             }
-            Formulation::Svr { c, .. } => (thresholds[0] + self.target_moments().0, c),
+            Formulation::Svr { c, .. } => (multipliers[0] + self.target_moments().0, c),
             Formulation::NuSvr { c, .. } => {
-                (thresholds[0].midpoint(thresholds[1]) + self.target_moments().0, c)
+                (multipliers[0].midpoint(multipliers[1]) + self.target_moments().0, c)
             }
             Formulation::OneClass { .. } => {
                 // Every sample below its bound lies inside, so at most a share ν is flagged.
-                let lowest = thresholds[0].max(levels.rise[0]);
+                let lowest = multipliers[0].max(kkt.up[0]);
                 let intercept = lowest + 64.0 * solution.resolution + 1e-13 * lowest.abs();
                 (intercept, 1.0)
             }
@@ -76,8 +83,8 @@ impl Problem {
             intercept: scale * intercept,
             capacity,
             precision: solution.precision,
-            proof: Proof {
-                violation: scale * levels.violation(),
+            certificate: Certificate {
+                violation: scale * kkt.violation(),
                 objective,
                 duality_gap: gap,
                 iterations: solution.iterations,

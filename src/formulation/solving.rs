@@ -4,8 +4,8 @@ use super::reading::total_size;
 use super::{Fitted, Formulation, Problem};
 use crate::control::Control;
 use crate::error::{Result, ensure};
-use crate::gram::Source;
-use crate::smo::{self, Settings};
+use crate::matrix::Source;
+use crate::solver::smo::{self, Settings};
 
 impl Problem {
     pub(crate) fn solve<'a>(
@@ -38,7 +38,7 @@ impl Problem {
                 if total_size(&tubeless.terms) <= c * nu * self.total_weight() {
                     return Ok(Some(tubeless));
                 }
-                tubeless.proof.iterations
+                tubeless.certificate.iterations
             }
             _ => 0,
         };
@@ -68,8 +68,9 @@ impl Problem {
              has no solution; use a finite C"
         );
         // The solver's gap charges each violation at that C, where the coefficient is what counts.
-        let gap = fitted.proof.violation * total_size(&fitted.terms);
-        fitted.proof.objective += gap - std::mem::replace(&mut fitted.proof.duality_gap, gap);
+        let gap = fitted.certificate.violation * total_size(&fitted.terms);
+        fitted.certificate.objective +=
+            gap - std::mem::replace(&mut fitted.certificate.duality_gap, gap);
         Ok(Fitted { capacity: f64::INFINITY, ..fitted })
     }
 

@@ -2,8 +2,8 @@
 
 use super::{Formulation, Problem};
 use crate::error::Result;
-use crate::gram::{Precision, Source, Sums};
-use crate::smo::{Unit, Variable};
+use crate::matrix::{Precision, Source, Sums};
+use crate::solver::smo::{TolScale, Variable};
 
 /// The samples that sketch the density from which a ν formulation starts.
 const SKETCH: usize = 256;
@@ -33,14 +33,14 @@ impl Problem {
         &self,
         variables: &mut [Variable],
         sums: [f64; 2],
-        unit: Unit,
+        unit: TolScale,
         source: &Source,
     ) -> Result<()> {
         let mut order = Vec::from_iter(0..variables.len());
         if !self.start.is_empty() {
             // A margin's coefficients were scaled after solving.
             let size: f64 = self.start.iter().map(|value| value.abs()).sum();
-            let was_scaled = matches!(unit, Unit::Margin { .. }) && size > 0.0;
+            let was_scaled = matches!(unit, TolScale::Margin { .. }) && size > 0.0;
             let factor = if was_scaled { 2.0 * sums[0] / size } else { 1.0 };
             for (variable, start) in variables.iter_mut().zip(self.start.iter().cycle()) {
                 variable.value = (factor * start).clamp(variable.lower, variable.upper);
@@ -80,13 +80,13 @@ impl Problem {
 fn meet_sums(variables: &mut [Variable], order: &[usize], mut missing: [f64; 2]) {
     let size: f64 = variables.iter().map(|variable| variable.value.abs()).sum();
     // What rounding leaves over or short must not make a variable look free.
-    let crumb = 1e-14 * size.max(10.0 * missing[0]);
+    let residue = 1e-14 * size.max(10.0 * missing[0]);
     variables.iter().for_each(|variable| missing[variable.group] -= variable.value);
     for &k in order {
         let (before, missing) = (variables[k].value, &mut missing[variables[k].group]);
-        if missing.abs() > crumb {
+        if missing.abs() > residue {
             let room = variables[k].room(*missing);
-            let distance = if room <= missing.abs() + crumb { room } else { missing.abs() };
+            let distance = if room <= missing.abs() + residue { room } else { missing.abs() };
             variables[k].shift(distance.copysign(*missing));
             *missing -= variables[k].value - before;
         }

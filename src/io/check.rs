@@ -1,12 +1,12 @@
 //! The gate for models that no fit made: everything that prediction takes for granted.
 
 use crate::error::{Result, ensure};
-use crate::formulation::Proof;
-use crate::model::{Classes, Machine, Model, Parts};
-use crate::smo::Status;
+use crate::model::{Classes, DecisionFunction, Model, Parts};
+use crate::solver::Certificate;
+use crate::solver::Status;
 
-/// The proof of a machine that was solved elsewhere.
-pub(super) const UNPROVEN: Proof = Proof {
+/// The certificate of a machine that was solved elsewhere.
+pub(super) const UNPROVEN: Certificate = Certificate {
     violation: f64::NAN,
     objective: f64::NAN,
     duality_gap: f64::NAN,
@@ -59,7 +59,7 @@ fn machine_count(classes: &Classes, vectors: usize) -> Result<usize> {
     })
 }
 
-fn check_machine(machine: &Machine, vectors: usize) -> Result<()> {
+fn check_machine(machine: &DecisionFunction, vectors: usize) -> Result<()> {
     let terms = &machine.terms;
     ensure!(
         terms.is_sorted_by(|a, b| a.0 < b.0) && terms.iter().all(|t| (t.0 as usize) < vectors),

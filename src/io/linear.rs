@@ -5,7 +5,7 @@ use crate::data::Matrix;
 use crate::error::{Result, ensure};
 use crate::formulation::Formulation;
 use crate::kernel::{Family, Kernel};
-use crate::model::{Classes, Machine, Model, Multiclass, Parts};
+use crate::model::{Classes, DecisionFunction, Model, Multiclass, Parts};
 
 /// The linear kernel with no constant.
 pub(super) const DOT_PRODUCT: Kernel =
@@ -26,11 +26,11 @@ impl Model {
             let present = vec![true; support_counts.len()];
             Classes { multiclass: Multiclass::OneVsRest, present, support_counts }
         });
-        let machine = |(row, &intercept)| Machine {
+        let machine = |(row, &intercept)| DecisionFunction {
             terms: vec![(row, 1.0)],
             intercept,
             sigmoid: None,
-            proof: UNPROVEN,
+            certificate: UNPROVEN,
         };
         let support = Vec::from_iter(0..rows as u32);
         checked(Parts {

@@ -12,10 +12,11 @@ use super::check::checked;
 use crate::calibration::Sigmoid;
 use crate::data::{Matrix, Order, Values};
 use crate::error::{Result, ensure, invalid};
-use crate::formulation::{Formulation, Proof};
+use crate::formulation::Formulation;
 use crate::kernel::{Family, Kernel, Metric};
-use crate::model::{Classes, Machine, Multiclass, Parts};
-use crate::smo::Status;
+use crate::model::{Classes, DecisionFunction, Multiclass, Parts};
+use crate::solver::Certificate;
+use crate::solver::Status;
 
 #[derive(Serialize, Deserialize)]
 struct Body<'a> {
@@ -205,8 +206,9 @@ impl<'a> BasisRecord<'a> {
 }
 
 impl<'a> MachineRecord<'a> {
-    fn new(machine: &'a Machine) -> Self {
-        let Proof { violation, objective, duality_gap, iterations, status } = machine.proof;
+    fn new(machine: &'a DecisionFunction) -> Self {
+        let Certificate { violation, objective, duality_gap, iterations, status } =
+            machine.certificate;
         Self {
             terms: machine.terms.as_slice().into(),
             intercept: machine.intercept,
@@ -219,13 +221,13 @@ impl<'a> MachineRecord<'a> {
         }
     }
 
-    fn restore(self) -> Machine {
+    fn restore(self) -> DecisionFunction {
         let Self { violation, objective, duality_gap, iterations, .. } = self;
-        Machine {
+        DecisionFunction {
             terms: self.terms.into_owned(),
             intercept: self.intercept,
             sigmoid: self.sigmoid.map(|(slope, offset)| Sigmoid { slope, offset }),
-            proof: Proof {
+            certificate: Certificate {
                 violation,
                 objective,
                 duality_gap,

@@ -4,7 +4,7 @@ use super::bessel::Bessel;
 use super::reduction::Reduction;
 use super::{Family, Kernel, Shape};
 use crate::control::Control;
-use crate::data::{Encoding, Frame, Matrix, Origin, zeros};
+use crate::data::{Encoding, Matrix, Origin, Packing, zeros};
 use crate::error::{Result, ensure};
 use crate::parallel;
 use crate::simd::{all_finite, multiplies_pairs_quickly};
@@ -24,7 +24,7 @@ const GRAIN: f64 = 0.289 / 32_767.0;
 #[derive(Clone, Debug)]
 pub(crate) struct Evaluator {
     pub(crate) kernel: Kernel,
-    pub(crate) frame: Frame,
+    pub(crate) packing: Packing,
     pub(super) features: usize,
     pub(super) reduction: Reduction,
     pub(super) bessel: Bessel,
@@ -49,9 +49,9 @@ impl Evaluator {
             Reduction::Dot | Reduction::Spline => Origin::Zero,
             _ => Origin::Central,
         };
-        let frame = Frame::survey(matrix, rows, origin);
-        let squares = parallel::tabulate(rows.len(), frame.terms(), |k| {
-            reduction.square(&frame, matrix, rows[k])
+        let packing = Packing::survey(matrix, rows, origin);
+        let squares = parallel::tabulate(rows.len(), packing.terms(), |k| {
+            reduction.square(&packing, matrix, rows[k])
         });
         let largest = squares.iter().copied().fold(0.0, f64::max);
         if kernel.family == Family::Rbf && kernel.gamma * largest < FAR_FROM_ORIGIN {
@@ -63,7 +63,7 @@ impl Evaluator {
         };
         let (features, encoding) = (matrix.columns(), Encoding::Floats);
         let mut evaluator =
-            Self { kernel, frame, features, reduction, bessel, encoding, suits_single: false };
+            Self { kernel, packing, features, reduction, bessel, encoding, suits_single: false };
         let worst = evaluator.rounding_at(largest).powi(2);
         let gamma = if linear { 1.0 } else { kernel.gamma };
         evaluator.suits_single =
@@ -77,7 +77,7 @@ impl Evaluator {
     pub(crate) fn quantised(&self) -> Option<Self> {
         let suits = self.suits_single
             && self.reduction == Reduction::SquaredDistanceByNorms
-            && self.frame.origin().is_some()
+            && self.packing.origin().is_some()
             && QUANTISED_FEATURES.contains(&self.features)
             && multiplies_pairs_quickly();
         suits.then(|| Self { encoding: Encoding::Quantised, ..self.clone() })
@@ -94,25 +94,25 @@ impl Evaluator {
 
     /// A sample's factor e: the value for samples i and j is off by about eᵢ eⱼ roundoffs.
     pub(crate) fn rounding(&self, matrix: &Matrix, row: u32) -> f64 {
-        self.rounding_at(self.reduction.square(&self.frame, matrix, row))
+        self.rounding_at(self.reduction.square(&self.packing, matrix, row))
     }
 
     fn rounding_at(&self, square: f64) -> f64 {
         let by_norms = self.reduction == Reduction::SquaredDistanceByNorms;
-        let terms = self.frame.terms() as f64;
+        let terms = self.packing.terms() as f64;
         self.kernel.rounding(square, self.features as f64, terms, by_norms).sqrt()
     }
 
     /// About how many arithmetic operations one value takes.
     pub(crate) fn cost(&self) -> usize {
-        let per_term = match (self.reduction, &self.frame) {
+        let per_term = match (self.reduction, &self.packing) {
             (Reduction::Gaussians { .. }, _) => 12,
             (Reduction::Spline, _) => 4,
-            (Reduction::Manhattan, _) | (_, Frame::Sparse { .. }) => 2,
+            (Reduction::Manhattan, _) | (_, Packing::Sparse { .. }) => 2,
             _ => 1,
         };
         let map = if matches!(self.kernel.family, Family::Bessel { .. }) { 80 } else { 16 };
-        per_term * self.frame.terms() + map
+        per_term * self.packing.terms() + map
     }
 }
 

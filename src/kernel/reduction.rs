@@ -5,7 +5,7 @@
 
 use std::f64::consts::LOG2_E;
 
-use crate::data::{Frame, Matrix};
+use crate::data::{Matrix, Packing};
 use crate::simd::{
     Math, Real, Simd, SimdBase, SimdFloat, Vector, dot, load, splat, store, vectorized,
 };
@@ -57,10 +57,10 @@ impl Reduction {
         }
     }
 
-    /// A sample's squared length in the frame; for the spline, its reduction against itself.
-    pub(super) fn square(self, frame: &Frame, matrix: &Matrix, row: u32) -> f64 {
+    /// A sample's squared length in the packing; for the spline, its reduction against itself.
+    pub(super) fn square(self, packing: &Packing, matrix: &Matrix, row: u32) -> f64 {
         if self != Self::Spline {
-            return frame.squared_norm(matrix, row);
+            return packing.squared_norm(matrix, row);
         }
         let mut values = Vec::new();
         matrix.row(row as usize).for_each(|_, value| values.push((value, value)));

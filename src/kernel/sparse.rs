@@ -6,7 +6,7 @@ use super::reduction::{
     AbsoluteDifference, CrossTerm, Gaussian, Overlap, Product, Reduction, SplineFactor, Term,
     finish,
 };
-use crate::data::{PANEL, SparsePanel, SparseSources};
+use crate::data::{PANEL, SparsePanel, SparseRows};
 use crate::simd::{
     Buffer, MAX_LANES, Real, Simd, SimdBase, SimdMask, Vector, load, splat, store, transpose,
     vectorized,
@@ -19,7 +19,7 @@ const SWEPT: usize = 32 * super::TILE_ROWS;
 
 /// A panel of `width` lanes, whose tiles are asked for in the order of the sources.
 pub(super) struct SparseTile<'a, T> {
-    pub(super) sources: &'a SparseSources<T>,
+    pub(super) sources: &'a SparseRows<T>,
     pub(super) panel: &'a mut SparsePanel<T>,
     pub(super) width: usize,
     /// The totals over the rare columns in the current sweep, as `[lane][source]`.
@@ -48,7 +48,7 @@ impl<T: Real> SparseTile<'_, T> {
 
     fn fill(&mut self, term: impl Term, rows: Range<usize>, tile: &mut [T]) {
         vectorized!(simd => {
-            if !self.panel.meetings.is_empty() {
+            if !self.panel.shared_entries.is_empty() {
                 if rows.start.is_multiple_of(SWEPT) {
                     self.sweep(simd, term, rows.start);
                 }
@@ -66,16 +66,16 @@ impl<T: Real> SparseTile<'_, T> {
         let stride = count.next_multiple_of(2 * MAX_LANES) + MAX_LANES;
         let rare = self.rare.reset(self.width * stride);
         rare.fill(T::of(F::START));
-        for meeting in &mut self.panel.meetings {
-            let totals = &mut rare[meeting.lane as usize * stride..][..count];
-            let (sources, values) = self.sources.postings.at(meeting.postings.clone());
-            let (z, mut met) = (splat(simd, meeting.value), 0);
+        for shared in &mut self.panel.shared_entries {
+            let totals = &mut rare[shared.lane as usize * stride..][..count];
+            let (sources, values) = self.sources.postings.at(shared.postings.clone());
+            let (z, mut met) = (splat(simd, shared.value), 0);
             for (&source, &x) in sources.iter().zip(values) {
                 let Some(total) = totals.get_mut(source as usize - first) else { break };
                 *total = term.add(splat(simd, *total), splat(simd, x), z)[0];
                 met += 1;
             }
-            meeting.postings.start += met;
+            shared.postings.start += met;
         }
     }
 
@@ -120,7 +120,7 @@ impl<T: Real> SparseTile<'_, T> {
             for (row, out) in rows.clone().zip(tile.chunks_exact_mut(width)) {
                 let out = &mut out[start..][..lanes];
                 let mut totals = [splat(simd, T::of(F::START)); N];
-                if !self.panel.meetings.is_empty() {
+                if !self.panel.shared_entries.is_empty() {
                     for (k, total) in totals.iter_mut().enumerate() {
                         *total = load(simd, out, k);
                     }

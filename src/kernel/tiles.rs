@@ -2,9 +2,9 @@
 
 use super::dense::{self, DenseTile, STRIP};
 use super::sparse::SparseTile;
-use super::{Evaluator, Weights};
+use super::{Evaluator, TileCoefficients};
 use crate::control::Control;
-use crate::data::{Encoding, Frame, Interleaved, Matrix, PANEL, SparsePanel, SparseSources};
+use crate::data::{Encoding, Interleaved, Matrix, PANEL, Packing, SparsePanel, SparseRows};
 use crate::error::Result;
 use crate::parallel;
 use crate::simd::{Buffer, Real, dot, transpose_into, vectorized};
@@ -12,12 +12,12 @@ use crate::simd::{Buffer, Real, dot, transpose_into, vectorized};
 /// The sources in a tile, which then fits the first-level cache.
 pub(crate) const TILE_ROWS: usize = 8 * STRIP;
 
-/// The broadcast side of tiles, in the form that the frame calls for.
+/// The broadcast side of tiles, in the form that the packing calls for.
 #[derive(Default)]
-pub(crate) struct Sources<T> {
+pub(crate) struct PackedRows<T> {
     len: usize,
     dense: Vec<Interleaved<T>>,
-    sparse: SparseSources<T>,
+    sparse: SparseRows<T>,
 }
 
 /// The memory that one task reuses from panel to panel.
@@ -38,10 +38,10 @@ pub(crate) enum Shape {
 }
 
 impl Evaluator {
-    pub(crate) fn sources<T: Real>(&self, matrix: &Matrix, rows: &[u32]) -> Result<Sources<T>> {
-        let mut sources = Sources { len: rows.len(), ..Sources::default() };
-        match &self.frame {
-            Frame::Dense { origin } => {
+    pub(crate) fn sources<T: Real>(&self, matrix: &Matrix, rows: &[u32]) -> Result<PackedRows<T>> {
+        let mut sources = PackedRows { len: rows.len(), ..PackedRows::default() };
+        match &self.packing {
+            Packing::Dense { origin } => {
                 let len = parallel::task_len(32 * origin.len()).next_multiple_of(TILE_ROWS);
                 let parts = parallel::map(rows.chunks(len), |rows| {
                     let mut spare = Default::default();
@@ -54,9 +54,9 @@ impl Evaluator {
                 })?;
                 sources.dense = parts.into_iter().flatten().collect();
             }
-            Frame::Sparse { common, .. } => {
+            Packing::Sparse { common, .. } => {
                 let norm = |values: &[T]| self.reduction.norm(values);
-                sources.sparse = SparseSources::pack(matrix, rows, common, &norm);
+                sources.sparse = SparseRows::pack(matrix, rows, common, &norm);
             }
         }
         Ok(sources)
@@ -64,10 +64,10 @@ impl Evaluator {
 
     /// About how many bytes so many sources take.
     pub(crate) fn sources_size<T: Real>(&self, count: usize) -> usize {
-        let entries = count * self.frame.terms();
-        match self.frame {
-            Frame::Dense { .. } => entries * size_of::<T>(),
-            Frame::Sparse { .. } => SparseSources::<T>::size(entries, self.features),
+        let entries = count * self.packing.terms();
+        match self.packing {
+            Packing::Dense { .. } => entries * size_of::<T>(),
+            Packing::Sparse { .. } => SparseRows::<T>::size(entries, self.features),
         }
     }
 
@@ -79,7 +79,7 @@ impl Evaluator {
     /// Sets `out[s][k]` to the value between source `s` and row `columns[k]` of the matrix.
     pub(crate) fn fill<T: Real>(
         &self,
-        sources: &Sources<T>,
+        sources: &PackedRows<T>,
         (matrix, columns): (&Matrix, &[u32]),
         shape: Shape,
         out: &mut [&mut [T]],
@@ -123,7 +123,7 @@ impl Evaluator {
     /// Sets `out[k][s]` to the value between row `k` of one panel and source `s`.
     pub(crate) fn fill_transposed<T: Real>(
         &self,
-        sources: &Sources<T>,
+        sources: &PackedRows<T>,
         panel: (&Matrix, &[u32]),
         out: &mut [&mut [T]],
         control: &Control,
@@ -138,7 +138,7 @@ impl Evaluator {
     /// No value is stored.
     pub(crate) fn weighted_sums<T: Real>(
         &self,
-        (sources, weights): (&Sources<T>, &Weights<T>),
+        (sources, weights): (&PackedRows<T>, &TileCoefficients<T>),
         panel: (&Matrix, &[u32]),
         sums: &mut [[f64; PANEL]],
         scratch: &mut Scratch<T>,
@@ -153,7 +153,7 @@ impl Evaluator {
     /// Adds to `sums[source]` its values at the rows of one panel, times their `coefficients`.
     pub(crate) fn add_panel_sums(
         &self,
-        sources: &Sources<f64>,
+        sources: &PackedRows<f64>,
         (panel, coefficients): ((&Matrix, &[u32]), &[f64]),
         sums: &mut [f64],
         scratch: &mut Scratch<f64>,
@@ -170,7 +170,7 @@ impl Evaluator {
     /// sources against one panel.
     fn tiles<T: Real>(
         &self,
-        (sources, count): (&Sources<T>, usize),
+        (sources, count): (&PackedRows<T>, usize),
         panel: (&Matrix, &[u32]),
         Scratch { dense, sparse, spare, tile }: &mut Scratch<T>,
         control: &Control,
@@ -178,9 +178,9 @@ impl Evaluator {
     ) -> Result<()> {
         let lanes = dense::pass_len::<T>();
         let width = panel.1.len().next_multiple_of(lanes);
-        match &self.frame {
-            Frame::Dense { origin } => dense.pack(panel, (origin, self.encoding), lanes, spare),
-            Frame::Sparse { .. } => {
+        match &self.packing {
+            Packing::Dense { origin } => dense.pack(panel, (origin, self.encoding), lanes, spare),
+            Packing::Sparse { .. } => {
                 sparse.pack(panel, width, &sources.sparse, &|values| self.reduction.norm(values));
             }
         }

@@ -1,6 +1,6 @@
 //! How a classifier's machines relate to its classes.
 
-use super::Machine;
+use super::DecisionFunction;
 use crate::calibration::couple;
 use crate::data::PANEL;
 use crate::simd::vectorized;
@@ -90,7 +90,7 @@ impl Classes {
     /// The class probabilities of the query in one lane. Every machine must be calibrated.
     pub(super) fn probabilities(
         &self,
-        machines: &[Machine],
+        machines: &[DecisionFunction],
         (decisions, lane): (&[Lanes], usize),
         out: &mut [f64],
     ) {

@@ -4,11 +4,11 @@ use std::f64::consts::SQRT_2;
 use std::sync::OnceLock;
 
 use super::classes::Lanes;
-use super::{Machine, Parts};
+use super::{DecisionFunction, Parts};
 use crate::control::Control;
 use crate::data::{Matrix, Origin, PANEL, first_copies};
 use crate::error::Result;
-use crate::kernel::{CAUTION, Evaluator, Family, Kernel, Scratch, Sources, Weights};
+use crate::kernel::{CAUTION, Evaluator, Family, Kernel, PackedRows, Scratch, TileCoefficients};
 use crate::simd::{Real, vectorized};
 
 /// The most numbers that the weight vectors of a linear model may take.
@@ -39,7 +39,7 @@ pub(super) struct KernelExpansion {
 /// A way to evaluate the sums, with the vectors and coefficients packed on first use.
 pub(super) struct Form<T> {
     evaluator: Evaluator,
-    packed: OnceLock<(Sources<T>, Weights<T>)>,
+    packed: OnceLock<(PackedRows<T>, TileCoefficients<T>)>,
 }
 
 impl Expansion {
@@ -69,7 +69,7 @@ impl Expansion {
         let sums: Vec<_> = parts.machines.iter().map(|machine| merged(&machine.terms)).collect();
         let (evaluator, rounding) = Evaluator::new(kernel, vectors, &distinct, Origin::Zero);
         let square = |&(k, coefficient): &(u32, f64)| (coefficient * rounding[k as usize]).powi(2);
-        let size = |(sum, machine): (&Vec<(u32, f64)>, &Machine)| {
+        let size = |(sum, machine): (&Vec<(u32, f64)>, &DecisionFunction)| {
             let total: f64 = sum.iter().map(|term| term.1.abs()).sum();
             [sum.iter().map(square).sum(), total * (1.0 + machine.intercept.abs())].map(f64::sqrt)
         };
@@ -128,7 +128,8 @@ impl KernelExpansion {
     ) -> Result<Summer<'a, T>> {
         // Not `get_or_init`, which would hold a lock while the pool packs.
         if packed.get().is_none() {
-            let weights = Weights::new(self.vectors.len(), self.sums.iter().map(Vec::as_slice));
+            let weights =
+                TileCoefficients::new(self.vectors.len(), self.sums.iter().map(Vec::as_slice));
             drop(packed.set((evaluator.sources(vectors, &self.vectors)?, weights)));
         }
         let (sources, weights) = packed.wait();

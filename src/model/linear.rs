@@ -3,10 +3,10 @@
 use crate::control::Control;
 use crate::data::{Matrix, zeros};
 use crate::error::{Result, ensure, invalid};
-use crate::formulation::Proof;
-use crate::linear::{Design, Intercept};
 use crate::parallel;
 use crate::simd::all_finite;
+use crate::solver::Certificate;
+use crate::solver::linear::{Design, Intercept};
 
 /// Decision functions w·x + b: one for regression or two classes, else one for each class.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,8 +15,8 @@ pub struct LinearModel {
     pub weights: Vec<f64>,
     /// Each function's b.
     pub intercepts: Vec<f64>,
-    /// A proof for each problem that was solved. Its violation is the gap over the objective.
-    pub proofs: Vec<Proof>,
+    /// A certificate for each problem that was solved. Its violation is the gap over the objective.
+    pub certificates: Vec<Certificate>,
 }
 
 impl LinearModel {

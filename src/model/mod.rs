@@ -18,15 +18,16 @@ pub use predict::{Output, Queries};
 use crate::calibration::Sigmoid;
 use crate::data::{Matrix, combine_rows, zeros};
 use crate::error::Result;
-use crate::formulation::{Formulation, Proof};
+use crate::formulation::Formulation;
 use crate::kernel::Kernel;
+use crate::solver::Certificate;
 
 /// The one-vs-rest decision value of a class that had no weight: below any other.
 pub(crate) const ABSENT: f64 = -1e30;
 
 /// One decision function: Σ coefficient × K(support vector, x) + intercept.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Machine {
+pub struct DecisionFunction {
     /// Ascending indices into the model's support vectors, with their coefficients.
     pub terms: Vec<(u32, f64)>,
     /// The constant term.
@@ -34,7 +35,7 @@ pub struct Machine {
     /// Its calibration, if probabilities were asked for.
     pub sigmoid: Option<Sigmoid>,
     /// How near to the optimum it is.
-    pub proof: Proof,
+    pub certificate: Certificate,
 }
 
 /// What a fit found.
@@ -51,7 +52,7 @@ pub struct Parts {
     /// The kernel and the support vectors, unless the caller supplies kernel values.
     pub basis: Option<(Kernel, Matrix<'static>)>,
     /// One decision function, or those that [`Classes::machines`] lists.
-    pub machines: Vec<Machine>,
+    pub machines: Vec<DecisionFunction>,
 }
 
 /// A fitted kernel machine.
@@ -73,15 +74,15 @@ impl Model {
 }
 
 impl Parts {
-    /// The proof for all machines together.
-    pub fn proof(&self) -> Proof {
-        self.machines.iter().map(|machine| machine.proof).sum()
+    /// The certificate for all machines together.
+    pub fn certificate(&self) -> Certificate {
+        self.machines.iter().map(|machine| machine.certificate).sum()
     }
 
     /// Σ coefficient × support vector for each machine: its weights, if the kernel is linear.
     pub fn hyperplanes(&self) -> impl Iterator<Item = Vec<f64>> {
         self.basis.iter().flat_map(|(_, vectors)| {
-            self.machines.iter().map(|Machine { terms, .. }| {
+            self.machines.iter().map(|DecisionFunction { terms, .. }| {
                 let coefficients = || terms.iter().map(|term| term.1);
                 let balanced = coefficients().sum::<f64>().abs()
                     <= 1e-9 * coefficients().map(f64::abs).sum::<f64>();

@@ -17,7 +17,7 @@ pub(super) struct ModelSpec<'py>(PyReadonlyArray1<'py, f64>, PyReadonlyArray1<'p
 impl ModelSpec<'_> {
     fn parse(&self) -> PyResult<LinearModel> {
         let (weights, intercepts) = (self.0.as_slice()?.to_vec(), self.1.as_slice()?.to_vec());
-        Ok(LinearModel { weights, intercepts, proofs: Vec::new() })
+        Ok(LinearModel { weights, intercepts, certificates: Vec::new() })
     }
 }
 
@@ -41,7 +41,7 @@ pub(super) struct LinearSpec<'py> {
 
 type Fitted<'py> = (Bound<'py, PyArray2<f64>>, Bound<'py, PyArray1<f64>>, u64, Summary);
 
-/// The weights, the intercepts, the most iterations that a problem took, and the proof.
+/// The weights, the intercepts, the most iterations that a problem took, and the certificate.
 #[pyfunction]
 pub(super) fn fit_linear<'py>(
     py: Python<'py>,
@@ -69,10 +69,11 @@ pub(super) fn fit_linear<'py>(
         intercept: if task.fit_intercept { intercept } else { Intercept::Zero },
     };
     let model = run.detached(py, |control| task.fit(tol, max_iter, control))?;
-    let iterations = model.proofs.iter().map(|proof| proof.iterations).max().unwrap_or(0);
+    let iterations =
+        model.certificates.iter().map(|certificate| certificate.iterations).max().unwrap_or(0);
     let weights = table(py, model.weights, [model.intercepts.len(), task.samples.columns()])?;
-    let proof = summary(model.proofs.into_iter().sum());
-    Ok((weights, model.intercepts.into_pyarray(py), iterations, proof))
+    let certificate = summary(model.certificates.into_iter().sum());
+    Ok((weights, model.intercepts.into_pyarray(py), iterations, certificate))
 }
 
 #[pyfunction]

@@ -12,7 +12,9 @@ mod specs;
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::{Control, Error, Progress};
+use pyo3::types::PyDict;
+
+use crate::{Control, Error, Progress, Stats};
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
@@ -33,9 +35,15 @@ impl From<PyErr> for Error {
     }
 }
 
-/// Python's `(threads, max_time, progress)`.
+/// Python's `Run`.
 #[derive(FromPyObject)]
-struct Run(Option<usize>, Option<f64>, Option<Py<PyAny>>);
+struct Run {
+    threads: Option<usize>,
+    max_time: Option<f64>,
+    progress: Option<Py<PyAny>>,
+    thresholds: Vec<(String, f64)>,
+    stats: Option<Py<PyDict>>,
+}
 
 impl Run {
     /// Does `work` without the GIL, taking it back now and then to see signals and show progress.
@@ -44,7 +52,7 @@ impl Run {
         py: Python,
         work: impl FnOnce(&Control) -> crate::Result<T> + Send,
     ) -> PyResult<T> {
-        let Self(threads, max_time, progress) = self;
+        let Self { threads, max_time, progress, thresholds, stats } = self;
         let observer = |Progress { problems, solved, violation }| {
             Ok(Python::attach(|py| {
                 py.check_signals()?;
@@ -52,10 +60,30 @@ impl Run {
                 progress.as_ref().map(show).transpose().map(drop)
             })?)
         };
-        let control = Control::default().with_threads(*threads).with_time_limit(*max_time);
+        let mut control = Control::default().with_threads(*threads).with_time_limit(*max_time);
+        for (name, value) in thresholds {
+            control = control.with_threshold(name, *value)?;
+        }
         let control = control.with_observer(&observer);
-        Ok(py.detach(|| work(&control))?)
+        let outcome = py.detach(|| work(&control))?;
+        if let Some(stats) = stats {
+            publish(control.stats(), stats.bind(py))?;
+        }
+        Ok(outcome)
     }
+}
+
+/// Fills in the dictionary that becomes an estimator's `fit_stats_`.
+fn publish(stats: Stats, out: &Bound<PyDict>) -> PyResult<()> {
+    out.set_item("method", Vec::from_iter(stats.methods.iter().copied()).join(" + "))?;
+    out.set_item("precision", stats.precision())?;
+    out.set_item("rounds", stats.rounds)?;
+    out.set_item("kernel_values", stats.kernel_values)?;
+    out.set_item("cache_hits", stats.cache_hits)?;
+    out.set_item("rows_recomputed", stats.rows_recomputed)?;
+    out.set_item("serial_share", stats.serial_share())?;
+    out.set_item("paths", stats.paths)?;
+    out.set_item("seconds", stats.seconds)
 }
 
 #[pymodule]

@@ -7,7 +7,7 @@ use pyo3::types::PyType;
 use super::Run;
 use super::arrays::{Table, export, table};
 use crate::error::invalid;
-use crate::{Family, Machine, Model, Output, Proof, Queries};
+use crate::{Certificate, DecisionFunction, Family, Model, Output, Queries};
 
 #[pyclass(frozen, name = "Model", module = "svmrs._core")]
 pub(super) struct PyModel(pub(super) Model);
@@ -16,7 +16,7 @@ impl PyModel {
     fn per_machine<'py, T: numpy::Element>(
         &self,
         py: Python<'py>,
-        value: impl Fn(&Machine) -> T,
+        value: impl Fn(&DecisionFunction) -> T,
     ) -> Bound<'py, PyArray1<T>> {
         PyArray1::from_iter(py, self.0.parts().machines.iter().map(value))
     }
@@ -99,7 +99,7 @@ impl PyModel {
     }
 
     fn iterations<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
-        self.per_machine(py, |machine| machine.proof.iterations as i64)
+        self.per_machine(py, |machine| machine.certificate.iterations as i64)
     }
 
     /// Each machine's slope and offset; none if it is not calibrated.
@@ -113,13 +113,18 @@ impl PyModel {
     }
 
     fn proof(&self) -> Summary {
-        summary(self.0.parts().proof())
+        summary(self.0.parts().certificate())
     }
 }
 
 /// The status, the violation, the objective and the duality gap.
 pub(super) type Summary = (String, f64, f64, f64);
 
-pub(super) fn summary(proof: Proof) -> Summary {
-    (format!("{:?}", proof.status), proof.violation, proof.objective, proof.duality_gap)
+pub(super) fn summary(certificate: Certificate) -> Summary {
+    (
+        format!("{:?}", certificate.status),
+        certificate.violation,
+        certificate.objective,
+        certificate.duality_gap,
+    )
 }

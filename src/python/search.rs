@@ -12,7 +12,7 @@ use crate::{Fold, Search};
 /// The training weights, the class weights and the held-out rows.
 type FoldSpec<'py> =
     (PyReadonlyArray1<'py, f64>, PyReadonlyArray1<'py, f64>, PyReadonlyArray1<'py, u32>);
-/// The predictions, the scores and the proof.
+/// The predictions, the scores and the certificate.
 type TrialSpec<'py> = (Bound<'py, PyArray1<f64>>, Bound<'py, PyArray1<f64>>, Summary);
 
 #[pyfunction]
@@ -37,7 +37,11 @@ pub(super) fn search<'py>(
         run.detached(py, |control| search.run(&options, control))
     })?;
     let convert = |trial: crate::Trial| {
-        (trial.predictions.into_pyarray(py), trial.scores.into_pyarray(py), summary(trial.proof))
+        (
+            trial.predictions.into_pyarray(py),
+            trial.scores.into_pyarray(py),
+            summary(trial.certificate),
+        )
     };
     Ok(trials.into_iter().map(convert).collect())
 }

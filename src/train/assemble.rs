@@ -2,12 +2,12 @@
 
 use super::set::TrainingSet;
 use super::{Samples, Task};
+use crate::backend::cluster::Link;
 use crate::calibration::Sigmoid;
-use crate::cluster::Link;
 use crate::error::Result;
 use crate::formulation::Fitted;
 use crate::kernel::Kernel;
-use crate::model::{Classes, Machine, Model, Parts};
+use crate::model::{Classes, DecisionFunction, Model, Parts};
 use crate::simd::dot;
 
 /// `centre` is the point from which a linear kernel was measured.
@@ -20,9 +20,14 @@ pub(super) fn model(
 ) -> Result<Model> {
     let machine = |(fitted, sigmoid): (Fitted, _)| {
         let terms = share_among_copies(set, &fitted);
-        Machine { terms, intercept: fitted.intercept, sigmoid, proof: fitted.proof }
+        DecisionFunction {
+            terms,
+            intercept: fitted.intercept,
+            sigmoid,
+            certificate: fitted.certificate,
+        }
     };
-    let mut machines: Vec<Machine> = solved.into_iter().map(machine).collect();
+    let mut machines: Vec<DecisionFunction> = solved.into_iter().map(machine).collect();
 
     let labels = task.labels().map(|labels| labels.labels);
     let class_of = |row: u32| labels.map_or(0, |labels| labels[row as usize] as usize);
@@ -33,7 +38,7 @@ pub(super) fn model(
     support.sort_by_key(|&row| class_of(row));
     let mut numbers = vec![0; task.samples.len()];
     (0..).zip(&support).for_each(|(number, &row)| numbers[row as usize] = number);
-    for Machine { terms, .. } in &mut machines {
+    for DecisionFunction { terms, .. } in &mut machines {
         terms.iter_mut().for_each(|term| term.0 = numbers[term.0 as usize]);
         terms.sort_by_key(|term| term.0);
     }
@@ -71,14 +76,14 @@ fn share_among_copies(set: &TrainingSet, fitted: &Fitted) -> Vec<(u32, f64)> {
     let mut terms = Vec::with_capacity(fitted.terms.len());
     for &(sample, coefficient) in &fitted.terms {
         let copies = set.copies_of(sample);
-        let crumb = 4.0 * f64::EPSILON * copies.len() as f64 * coefficient.abs();
+        let residue = 4.0 * f64::EPSILON * copies.len() as f64 * coefficient.abs();
         let mut left = coefficient.abs();
         for (row, weight) in copies {
             let bound = fitted.capacity * weight;
-            let share = if bound <= left + crumb { bound } else { left };
+            let share = if bound <= left + residue { bound } else { left };
             terms.push((row, share.copysign(coefficient)));
             left -= share;
-            if left <= crumb {
+            if left <= residue {
                 break;
             }
         }

@@ -6,9 +6,9 @@ use crate::calibration::Sigmoid;
 use crate::control::Control;
 use crate::error::Result;
 use crate::formulation::{Fitted, Formulation, Problem};
-use crate::gram::{Precision, Source};
+use crate::matrix::{Precision, Source};
 use crate::parallel;
-use crate::smo::Settings;
+use crate::solver::smo::Settings;
 
 const FOLDS: usize = 3;
 /// A sigmoid over many decision values does not notice errors of this size in them.

@@ -15,13 +15,13 @@ pub(crate) use set::TrainingSet;
 pub(crate) use start::choose_start;
 pub(crate) use task::check_weights;
 
-use crate::cluster::Link;
+use crate::backend::cluster::Link;
 use crate::control::Control;
 use crate::error::Result;
-use crate::gram::Budget;
+use crate::matrix::Budget;
 use crate::model::Model;
 use crate::parallel;
-use crate::smo::Settings;
+use crate::solver::smo::Settings;
 
 impl Task<'_> {
     /// Trains the model.

@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Labels, Samples, Targets, Task};
-use crate::cluster::Link;
+use crate::backend::cluster::Link;
 use crate::control::Control;
 use crate::data::{Origin, first_copies, mean_and_variance};
 use crate::error::{Result, ensure};
 use crate::formulation::{Fitted, Formulation, Problem};
-use crate::gram::{Budget, CachePlan, Source};
 use crate::kernel::Kernel;
+use crate::matrix::{Budget, CachePlan, Source};
 use crate::model::{ABSENT, Classes, Multiclass};
 
 /// The positive and the negative class of a problem; `None` is all the others.

@@ -10,10 +10,10 @@ use crate::control::Control;
 use crate::data::moments;
 use crate::error::Result;
 use crate::formulation::{Formulation, Problem};
-use crate::gram::Source;
-use crate::linear::{self, Design, Growth, Intercept, Penalty, Stopping, Tube};
+use crate::matrix::Source;
 use crate::model::{Classes, Model};
-use crate::smo::Settings;
+use crate::solver::linear::{self, Design, Growth, Intercept, Penalty, Stopping, Tube};
+use crate::solver::smo::Settings;
 
 /// From this many samples, a linear solver is quicker than working sets from zero.
 const LARGE_LINEAR: usize = 2000;
@@ -54,7 +54,7 @@ pub(super) fn earlier_machine(
 }
 
 /// For a large problem with a linear kernel: its duals from the linear solver, whose cost is linear
-/// in the samples. Nearly all lie exactly on their bounds, so few rounds are left for the proof.
+/// in the samples. Nearly all lie exactly on their bounds, so few rounds are left for the certificate.
 fn linear_start(
     task: &Task,
     (set, source): (&TrainingSet, &Source),

@@ -1,13 +1,13 @@
 //! What the caller asks to have fitted, and the checks on it.
 
-use crate::cluster::Cluster;
+use crate::backend::cluster::Cluster;
 use crate::data::Matrix;
 use crate::error::{Result, ensure};
 use crate::formulation::Formulation;
-use crate::gram::KernelFunction;
 use crate::kernel::{Family, Gamma};
+use crate::matrix::KernelFunction;
 use crate::model::{Model, Multiclass};
-use crate::smo::Settings;
+use crate::solver::smo::Settings;
 
 /// The most two-class problems that one-vs-one takes on.
 const MOST_PAIRS: usize = 1_000_000;

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from .._files import DataFile, Outline, read_model, write
-from .._types import Floats
+from .._types import Floats, Run
 from . import report
 from .options import Parser, check_output
 
@@ -38,7 +38,7 @@ def run(arguments: list[str]) -> None:
         warnings.warn("the model has probabilities, which -b 1 would use", stacklevel=1)
 
     def predict(output: str) -> Floats:
-        return model.predict(data.table(outline.width), output, (options.n_jobs, None, None))
+        return model.predict(data.table(outline.width), output, Run(options.n_jobs))
 
     if options.probability and not regression:
         shares = predict("probabilities")[:, [extras.labels.index(label) for label in listed]]

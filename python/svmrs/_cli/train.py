@@ -15,7 +15,7 @@ from .. import _core
 from .._files import DataFile, Extras, integer_labels, write
 from .._parameters import FINITE, LIBSVM_KERNELS, NOT_NEGATIVE, integer
 from .._progress import progress_bar
-from .._types import Floats, LabelSpec, ShowProgress, Table, Task, cache_bytes, named_kernel
+from .._types import Floats, LabelSpec, Run, ShowProgress, Table, Task, cache_bytes, named_kernel
 from . import report
 from .options import TYPES, Parser, check_output, checked
 
@@ -131,7 +131,7 @@ class _Problem:
     def fit(self, weights: Floats | None = None) -> _core.Model:
         with _progress(self.options) as show:
             model = _core.fit(
-                self.task._replace(weights=weights), (self.options.n_jobs, None, show)
+                self.task._replace(weights=weights), Run(self.options.n_jobs, progress=show)
             )
         status, violation, _, _ = model.proof()
         if status != "Converged":
@@ -141,7 +141,7 @@ class _Problem:
 
     def cross_validate(self, folds: int) -> Floats:
         """Each sample's prediction by a model that gave its fold no weight."""
-        count, run = len(self.targets), (self.options.n_jobs, None, None)
+        count, run = len(self.targets), Run(self.options.n_jobs)
         if count < 2:
             raise ValueError("cross-validation needs at least 2 samples")
         if folds > count:

@@ -7,11 +7,11 @@ use crate::calibration::Sigmoid;
 use crate::data::Matrix;
 use crate::error::{Result, ensure, invalid};
 use crate::io::check::{UNPROVEN, checked};
-use crate::model::{Classes, Machine, Model, Multiclass, Parts, pairs};
+use crate::model::{Classes, DecisionFunction, Model, Multiclass, Parts, pairs};
 
 /// The contents of a model file.
 pub struct LibsvmModel {
-    /// The file has no C, ν, ε or proof, so those are LIBSVM's defaults and NaN.
+    /// The file has no C, ν, ε or certificate, so those are LIBSVM's defaults and NaN.
     pub model: Model,
     /// Two classes are numbered in ascending order. More keep the order of the file, because a
     /// tied vote goes to the first.
@@ -67,7 +67,7 @@ pub fn parse_model(
         extras.laplace_scale = header.optional("probA", 1)?.map(|scale| scale[0]);
         extras.density_marks = header.optional("prob_density_marks", 10)?.unwrap_or_default();
         let terms = (0..).zip(vectors.coefficients.drain(..)).collect();
-        vec![Machine { terms, intercept: -rho[0], sigmoid: None, proof: UNPROVEN }]
+        vec![DecisionFunction { terms, intercept: -rho[0], sigmoid: None, certificate: UNPROVEN }]
     };
 
     let (basis, support, training_rows) = match kernel {
@@ -123,7 +123,7 @@ impl Vectors {
         counts: &[u32],
         rho: &[f64],
         sigmoids: Vec<Option<Sigmoid>>,
-    ) -> Result<Vec<Machine>> {
+    ) -> Result<Vec<DecisionFunction>> {
         let len = counts.len();
         let members = class_spans(counts);
         let side = |class: usize, slot: usize| {
@@ -138,20 +138,20 @@ impl Vectors {
             );
             // Far from all vectors the decision is −rho, and LIBSVM's second class wins a zero.
             let intercept = if rho == 0.0 { -f64::MIN_POSITIVE } else { -rho };
-            Ok(Machine { terms, intercept, sigmoid, proof: UNPROVEN })
+            Ok(DecisionFunction { terms, intercept, sigmoid, certificate: UNPROVEN })
         };
         pairs(len).zip(rho).zip(sigmoids).map(machine).collect()
     }
 }
 
 /// Renumbers the terms after the `total` support vectors have been rotated right by `shift`.
-fn rotate_terms(machine: &mut Machine, shift: u32, total: u32) {
+fn rotate_terms(machine: &mut DecisionFunction, shift: u32, total: u32) {
     machine.terms.iter_mut().for_each(|term| term.0 = (term.0 + shift) % total);
     machine.terms.sort_by_key(|term| term.0);
 }
 
 /// Makes it favour the other class.
-fn negate(machine: &mut Machine) {
+fn negate(machine: &mut DecisionFunction) {
     machine.terms.iter_mut().for_each(|term| term.1 = -term.1);
     machine.intercept = -machine.intercept;
     if let Some(sigmoid) = &mut machine.sigmoid {

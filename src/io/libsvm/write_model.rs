@@ -4,7 +4,7 @@ use super::print::{Digits, first_index, push_number, push_row};
 use super::{Extras, class_spans, type_name};
 use crate::error::{Result, ensure, invalid};
 use crate::kernel::{Family, Kernel};
-use crate::model::{Classes, Machine, Model, Parts};
+use crate::model::{Classes, DecisionFunction, Model, Parts};
 
 /// The text of a model file. For a precomputed kernel, `serial_numbers` may say what the data
 /// files call each training row; by default they count from one.
@@ -30,7 +30,8 @@ pub fn format_model(
         Some(Family::Linear { constant }) => constant,
         _ => 0.0,
     };
-    let rho = |m: &&Machine| -m.intercept - m.terms.iter().map(|t| constant * t.1).sum::<f64>();
+    let rho =
+        |m: &&DecisionFunction| -m.intercept - m.terms.iter().map(|t| constant * t.1).sum::<f64>();
     push_field(&mut out, "rho", layout.machines.iter().map(rho));
     if let Some(classes) = &parts.classes {
         ensure!(extras.labels.len() == classes.len(), "{} labels are needed", classes.len());
@@ -66,7 +67,7 @@ pub fn format_model(
 /// A model in the order of the file, where each machine favours the earlier of its classes.
 struct Layout<'a> {
     classes: Vec<usize>,
-    machines: Vec<&'a Machine>,
+    machines: Vec<&'a DecisionFunction>,
     /// The support vectors, by class.
     order: Vec<usize>,
     /// `width` for each support vector.

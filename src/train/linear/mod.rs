@@ -7,13 +7,11 @@ use crate::control::Control;
 use crate::data::Matrix;
 use crate::error::{Result, ensure};
 use crate::formulation::Formulation;
-use crate::linear::{Design, Intercept, Penalty, Stopping};
 use crate::model::{LinearModel, Multiclass};
 use crate::parallel;
+use crate::solver::linear::{Design, Intercept, Penalty, Stopping};
 use plan::Plan;
 
-/// Problems with up to this many stored values are solved to machine precision.
-const SMALL_PROBLEM: usize = 8192;
 /// The most weights that a model may have, over all classes.
 const MOST_WEIGHTS: usize = 1 << 29;
 
@@ -59,7 +57,11 @@ impl LinearTask<'_> {
                 (0..self.samples.rows() as u32).filter(|&row| self.cost(row) > 0.0).collect();
             ensure!(!rows.is_empty(), "all sample weights are zero, or those of their class");
             let design = Design::new(self.samples, &rows, self.intercept);
-            let aim = if stored <= SMALL_PROBLEM { tol.min(1e-14) } else { tol };
+            let aim = if stored <= control.tuning.linear.largest_polished_matrix {
+                tol.min(1e-14)
+            } else {
+                tol
+            };
             let stopping = Stopping { tol, aim, max_iter: max_iter.unwrap_or(u64::MAX) };
             Plan { task: self, rows: &rows, design, stopping, control }.fit()
         })

@@ -4,9 +4,9 @@ use super::{LinearLoss, LinearTask};
 use crate::control::Control;
 use crate::data::moments;
 use crate::error::{Result, ensure};
-use crate::formulation::Proof;
-use crate::linear::{self, CrammerSinger, Design, Growth, Intercept, Loss, Stopping, Tube};
 use crate::model::{ABSENT, LinearModel};
+use crate::solver::Certificate;
+use crate::solver::linear::{self, CrammerSinger, Design, Growth, Intercept, Loss, Stopping, Tube};
 use crate::train::task::{Labels, ONE_CLASS};
 
 /// A checked task, on its rows of positive weight.
@@ -61,7 +61,7 @@ impl Plan<'_> {
             [only] => LinearModel {
                 weights: vec![0.0; features],
                 intercepts: vec![if classes == 2 && only == 0 { -1.0 } else { 1.0 }],
-                proofs: vec![Proof::default()],
+                certificates: vec![Certificate::default()],
             },
             _ => fit(&present)?,
         };
@@ -126,12 +126,12 @@ impl Plan<'_> {
         let start = self.start(centre);
         let solved = linear::solve(design, (count, loss), &start, task.penalty, stopping, control)?;
         let mut model = LinearModel::default();
-        for (point, proof) in solved {
+        for (point, certificate) in solved {
             for coefficients in point.coefficients.chunks(design.width()) {
                 model.weights.extend(&coefficients[..design.width() - 1]);
                 model.intercepts.push(design.intercept(coefficients));
             }
-            model.proofs.push(proof);
+            model.certificates.push(certificate);
         }
         Ok(model)
     }

@@ -1,0 +1,3 @@
+//! Where the training samples are.
+
+pub(crate) mod cluster;

@@ -1,0 +1,92 @@
+//! What one round's working set passes on to the next.
+
+use super::KktBounds;
+use super::selection::{Member, Request};
+
+/// Bounds on the variables kept between rounds. The upper one sets the memory of a kernel block.
+const KEPT: std::ops::RangeInclusive<f64> = 256.0..=2304.0;
+const FRESH: std::ops::RangeInclusive<f64> = 64.0..=1024.0;
+
+pub(super) struct WorkingSet {
+    /// The free variables of the last round, each with the round in which it joined.
+    kept: Vec<(u32, usize)>,
+    capacity: f64,
+    /// The groups' multipliers in the last subproblem, once there has been one.
+    multipliers: Option<[f64; 2]>,
+    pub(super) rounds: usize,
+    /// Whether each variable that moves costs a cache row.
+    cached: bool,
+    /// Beyond these rounds, small working sets are taken to zigzag, and they grow.
+    usual_rounds: usize,
+}
+
+impl WorkingSet {
+    pub(super) fn new(samples: usize, cached: bool) -> Self {
+        let usual_rounds = 64 + samples / 16;
+        Self {
+            kept: Vec::new(),
+            capacity: 512.0,
+            multipliers: None,
+            rounds: 0,
+            cached,
+            usual_rounds,
+        }
+    }
+
+    pub(super) fn kept_len(&self) -> usize {
+        self.kept.len()
+    }
+
+    pub(super) fn multipliers(&self) -> Option<[f64; 2]> {
+        self.multipliers
+    }
+
+    /// What to ask of `active` variables. A round's block costs the square of its size and its
+    /// update costs a pass over the active samples, hence the root.
+    ///
+    /// Without a cache, variables near their multiplier come too: they hold the decision function
+    /// in place while the worst violators pull at it, which saves many rounds. If free variables
+    /// are so many that some were dropped, the kept ones do that already.
+    pub(super) fn request(&self, active: usize) -> Request {
+        let wants_near = !self.cached && self.kept.len() < self.capacity as usize;
+        let factor = match self.cached {
+            true => 7.0,
+            false if wants_near => 2.5,
+            false => 3.5,
+        };
+        let fresh = (factor * (active as f64).sqrt()).max(0.3 * self.kept.len() as f64);
+        let overdue = (self.rounds as f64 / self.usual_rounds as f64).max(1.0);
+        let fresh = (fresh * overdue.powi(4)).clamp(*FRESH.start(), *FRESH.end()) as usize;
+        Request {
+            kept: self.kept.iter().map(|kept| kept.0).collect(),
+            violators: fresh,
+            is_final: true,
+            near: self.multipliers.filter(|_| wants_near).map(|multipliers| (fresh, multipliers)),
+        }
+    }
+
+    /// Keeps the free members of a subproblem that took `steps`; of too many, the newest.
+    pub(super) fn update(&mut self, members: &[Member], steps: u64) {
+        // Many steps per member mean strong coupling, which a larger block resolves sooner.
+        if self.kept.len() == self.capacity as usize {
+            let factor = match steps as f64 / members.len() as f64 {
+                0.7.. => 1.5,
+                ..0.4 => 0.8,
+                _ => 1.0,
+            };
+            self.capacity = (self.capacity * factor).clamp(*KEPT.start(), *KEPT.end());
+        }
+        self.kept.sort_unstable();
+        let joined = |id: u32| {
+            let earlier = self.kept.binary_search_by_key(&id, |kept| kept.0);
+            earlier.map_or(self.rounds, |k| self.kept[k].1)
+        };
+        let free = members.iter().filter(|member| member.variable.is_free());
+        let mut kept: Vec<_> = free.map(|member| (member.id, joined(member.id))).collect();
+        kept.sort_by_key(|kept| std::cmp::Reverse(kept.1));
+        kept.truncate(self.capacity as usize);
+        self.kept = kept;
+        self.multipliers = Some(KktBounds::of(members).multipliers());
+        self.rounds += 1;
+    }
+}
