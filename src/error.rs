@@ -7,6 +7,9 @@ pub enum Error {
     /// The data or a parameter cannot be used. The message names the cause.
     #[error("{0}")]
     Invalid(String),
+    /// This many more bytes were needed, and the system refused them.
+    #[error("could not allocate {:.0} MB", *.0 as f64 / 1e6)]
+    OutOfMemory(usize),
     /// The work was cancelled by its [`Control`](crate::Control).
     #[error("interrupted")]
     Interrupted,

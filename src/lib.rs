@@ -33,6 +33,7 @@ mod formulation;
 pub mod io;
 mod kernel;
 mod matrix;
+mod memory;
 mod model;
 mod parallel;
 #[cfg(feature = "python")]

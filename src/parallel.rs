@@ -35,6 +35,11 @@ pub fn available_threads() -> usize {
     cap.filter(|&cap| cap > 0).map_or(cores, |cap: usize| cap.min(cores))
 }
 
+/// The threads that the current job has.
+pub(crate) fn current_threads() -> usize {
+    if IN_POOL.get() { rayon::current_num_threads() } else { 1 }
+}
+
 /// Runs `job`, of about `operations` arithmetic operations, with the threads that `control` allows.
 pub(crate) fn run<T: Send>(
     control: &Control,

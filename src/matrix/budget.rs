@@ -5,9 +5,11 @@ use std::sync::{Arc, OnceLock};
 
 use memmap2::MmapMut;
 
+use crate::memory;
 use crate::simd::Real;
 
 const LARGEST_DEFAULT: u64 = 2 << 30;
+const DEFAULT_IF_UNKNOWN: u64 = 200 << 20;
 /// Up to here the default budget is granted without asking the system how much memory is free.
 const ALWAYS_AFFORDABLE: usize = 16 << 20;
 /// Allocations from this size ask for huge pages, which are far quicker to touch for the first time.
@@ -38,11 +40,7 @@ impl Budget {
 }
 
 fn default_limit() -> usize {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let in_cgroup =
-        system.cgroup_limits().map_or(u64::MAX, |c| c.total_memory.saturating_sub(c.rss));
-    (system.available_memory().min(in_cgroup) / 4).min(LARGEST_DEFAULT) as usize
+    memory::available().map_or(DEFAULT_IF_UNKNOWN, |bytes| LARGEST_DEFAULT.min(bytes / 4)) as usize
 }
 
 enum Memory<T> {
@@ -81,6 +79,7 @@ impl<T: Real> Slab<T> {
     /// `None` if the budget or the system has no room for `len` values.
     pub(super) fn new(budget: &Arc<Budget>, len: usize) -> Option<Self> {
         let claim = Claim::new(budget, len * size_of::<T>())?;
+        memory::require(claim.size).ok()?;
         let memory = if claim.size < HUGE {
             Memory::Heap(vec![T::default(); len])
         } else {
