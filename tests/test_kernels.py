@@ -7,7 +7,8 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, gram, kkt_violation
-from svmrs import SVC, SVR, OneClassSVM, kernels
+from scipy.spatial.distance import cdist
+from svmrs import SVC, SVCCV, SVR, OneClassSVM, kernels
 
 KERNELS = [
     (kernels.Linear(), "linear", {}),
@@ -172,6 +173,38 @@ def test_an_exception_in_a_function_passes_through():
 def test_a_bad_function_is_refused(function, message):
     with pytest.raises(ValueError, match=message):
         OneClassSVM(kernel=function).fit(blobs()[0])
+
+
+BATCH_DEPENDENT = {
+    "variance of B": lambda A, B: gram("rbf", A, B, 1 / (1 + B.var())),
+    "variance of A": lambda A, B: gram("rbf", A, B, 1 / (10 + A.var())),
+    "median distance": lambda A, B: np.exp(-cdist(A, B) / (1e-9 + np.median(cdist(A, B)))),
+    "largest value": lambda A, B: A @ B.T / np.abs(A @ B.T).max(),
+    "centred": lambda A, B: (A - A.mean(axis=0)) @ (B - B.mean(axis=0)).T,
+    "count": lambda A, B: A @ B.T / len(B),
+    "ridge if square": lambda A, B: A @ B.T + (len(A) == len(B)) * np.eye(len(A), len(B)),
+    "ridge if the same": lambda A, B: A @ B.T + (A is B) * np.eye(len(A), len(B)),
+}
+
+
+@pytest.mark.parametrize("name", BATCH_DEPENDENT)
+@pytest.mark.parametrize(("kind", "rows"), [(SVC, 6), (SVR, 300), (OneClassSVM, 3000), (SVCCV, 60)])
+def test_a_function_that_depends_on_its_batch_is_refused(name, kind, rows):
+    with pytest.raises(ValueError, match="depend on the batch"):
+        kind(kernel=BATCH_DEPENDENT[name]).fit(*blobs(rows))
+
+
+@pytest.mark.parametrize("features", [3, 300])
+@pytest.mark.parametrize("name", ["linear", "rbf", "laplace"])
+def test_a_float32_function_may_round_differently_in_each_batch(name, features):
+    def function(A, B):
+        A, B = A.astype(np.float32), B.astype(np.float32)
+        squares = np.maximum((A**2).sum(1)[:, None] + (B**2).sum(1) - 2 * A @ B.T, 0) / features
+        values = {"linear": A @ B.T, "rbf": np.exp(-squares), "laplace": np.exp(-np.sqrt(squares))}
+        return values[name] * np.float32(1 + 2.0**-23 * (len(B) % 3))
+
+    X, y = blobs(300, features, sep=3)
+    assert SVC(kernel=function).fit(X, y).score(X, y) > 0.98
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -1,7 +1,7 @@
 """Kernels that are Python functions, over samples of any kind."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,9 +12,11 @@ from ._types import Data, Floats
 
 _VALUES_PER_CALL = 1 << 20
 
+KernelFunction: TypeAlias = Callable[[Data, Data], Data]
+
 
 class Samples:
-    """A collection whose parts keep its type: array, DataFrame, sparse matrix or list."""
+    """An array, DataFrame, sparse matrix or list, from which `take` gives rows of the same type."""
 
     def __init__(self, items: Data) -> None:
         if isinstance(items, sp.sparray | sp.spmatrix):
@@ -32,7 +34,8 @@ class Samples:
         return self.items.iloc[rows] if hasattr(self.items, "iloc") else self.items[rows]
 
 
-def evaluate(function: Callable[[Data, Data], Data], left: Data, right: Data) -> Floats:
+def evaluate(function: KernelFunction, left: Data, right: Data) -> Floats:
+    """The function's result as a dense matrix, after a check of its shape."""
     given = function(left, right)
     values = as_numbers(
         given.toarray() if hasattr(given, "toarray") else given, "a kernel's result"
@@ -46,8 +49,49 @@ def evaluate(function: Callable[[Data, Data], Data], left: Data, right: Data) ->
     return values
 
 
+def check_batch_independence(
+    function: KernelFunction, samples: Samples, rows: NDArray[np.intp]
+) -> None:
+    """Refuses a function whose value for two samples depends on the others in the call.
+
+    The solver and predict ask for blocks of any shape, so such a function defines no one matrix.
+    A few of the `rows` are evaluated against all of them, and parts of that again in smaller calls.
+    """
+    if len(rows) < 2:
+        return
+    count = min(max(_VALUES_PER_CALL // len(rows), 2), 4, len(rows))
+    few, every = np.linspace(0, len(rows) - 1, count).astype(np.intp), np.arange(len(rows))
+
+    def block(left: NDArray[np.intp], right: NDArray[np.intp]) -> Floats:
+        # Passing one object twice exposes a function that treats `A is B` specially.
+        A = samples.take(rows[left])
+        return evaluate(function, A, A if right is left else samples.take(rows[right]))
+
+    pair, half = few[-2:], every[: max(len(rows) // 2, 2)]
+    for oriented in (block, lambda left, right: block(right, left).T):
+        whole = oriented(few, every).copy()
+        if not np.isfinite(whole).all():
+            return  # The fit reports this, with the rows at fault.
+        # The allowance is for float32, whose sums round differently in blocks of other shapes.
+        # A distance between near-copies is the root of such a sum, and keeps only three digits.
+        allowed = 3e-3 * np.ptp(whole, axis=1) + 1e-5 * np.abs(whole).max(axis=1)
+        for left, right in ((few, few), (pair, pair), (few[:2], half)):
+            places = np.searchsorted(few, left)
+            expected, found = whole[np.ix_(places, right)], oriented(left, right)
+            differs = ~(np.abs(found - expected) <= allowed[places, None])
+            if differs.any():
+                i, j = np.argwhere(differs)[0]
+                raise ValueError(
+                    "the kernel function's values depend on the batch that it is given: between "
+                    f"rows {rows[left[i]]} and {rows[right[j]]} it returned {expected[i, j]:.6g} "
+                    f"in one call and {found[i, j]:.6g} in another. It is called on parts of X, so "
+                    "compute any statistic, such as a width, once outside the function, or use "
+                    "kernel='precomputed'"
+                )
+
+
 def against_support(
-    function: Callable[[Data, Data], Data], queries: Samples, support: Data, count: int
+    function: KernelFunction, queries: Samples, support: Data, count: int
 ) -> Iterator[Floats]:
     """The queries' kernel values against the `count` support vectors, a block of rows at a time."""
     step = max(1, _VALUES_PER_CALL // max(count, 1))

@@ -1,7 +1,6 @@
 """The part that all kernel estimators share."""
 
 import copy
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any, ClassVar, TypeAlias
 
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _core
-from ._callable import Samples, against_support, evaluate
+from ._callable import KernelFunction, Samples, against_support, check_batch_independence, evaluate
 from ._estimator import Estimator
 from ._inputs import as_sparse, as_weights, by_rows, features, shape_of
 from ._types import Data, Floats, KernelSpec, Spread, Task, cache_bytes, named_kernel
@@ -19,7 +18,7 @@ from .kernels import Kernel
 # Beyond this many columns, copying Fortran order is quicker than reading its rows in place.
 _WIDEST_FORTRAN = 128
 
-KernelChoice: TypeAlias = str | Kernel | Callable[[Data, Data], Data]
+KernelChoice: TypeAlias = str | Kernel | KernelFunction
 
 _PARAMETERS = """
     kernel : str, svmrs.kernels.Kernel or callable, default="rbf"
@@ -136,6 +135,9 @@ class KernelMachine(Estimator):
 
             task = task._replace(function=(samples.shape[0], block))
         weights = as_weights(sample_weight, self.shape_fit_[0])
+        if samples is not None and callable(kernel):
+            rows = np.arange(samples.shape[0]) if weights is None else np.flatnonzero(weights)
+            check_batch_independence(kernel, samples, rows)
         return task._replace(weights=weights, **self._targets(y, weights)), samples
 
     def _kernel_spec(self, kernel: str | Kernel) -> KernelSpec | None:
