@@ -1,10 +1,15 @@
 """diagnose agrees with the definitions, finds each fault, and is quiet on healthy models."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
 import svmrs
+from imblearn.over_sampling import SMOTE
+from imblearn.pipeline import make_pipeline as make_sampling_pipeline
+from imblearn.under_sampling import RandomUnderSampler
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, gram, machines, model_gram
 from scipy.spatial.distance import pdist
@@ -251,6 +256,111 @@ def test_one_class_around_the_origin_has_no_boundary():
 def test_a_fit_that_was_cut_short(model):
     with pytest.warns(ConvergenceWarning):
         assert "not_converged" in codes(model, *blobs(300))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_model_that_learned_nothing(seed):
+    X, y = datasets.make_circles(200, noise=0.05, factor=0.4, random_state=seed)
+    rng = np.random.default_rng(seed)
+    noise, rare = rng.normal(size=(1000, 10)), rng.random(1000) < 0.1
+    for model, data, targets in [
+        (LinearSVC(), X, y),
+        (LinearSVC(class_weight="balanced"), noise, rare),
+        (LinearSVC(), noise, rng.integers(4, size=1000)),
+        (LinearSVR(), X, (X**2).sum(axis=1)),
+        (SVR(), X, 1e5 * X[:, 0]),
+        (SVR(), X, 1e-2 * X[:, 0]),
+        (LinearSVR(epsilon=5), X, X[:, 0]),
+    ]:
+        assert "no_better_than_constant" in codes(model, data, targets)
+
+
+def test_weak_models_and_wild_targets_are_not_taken_for_constants():
+    X, y = blobs(2000, sep=0.3)
+    wild = X[:, 0] + 1e4 * (np.arange(2000) % 100 == 0)
+    assert codes(LinearSVC(), X, y) == codes(LinearSVC(C=1e-6), X - X.mean(axis=0), y) == set()
+    assert codes(LinearSVR(), X, wild) == set()
+    rare = (y == 0) | (np.arange(2000) < 600)
+    assert codes(LinearSVC(class_weight="balanced"), X[rare], y[rare]) == set()
+
+
+def test_a_regression_with_no_support_vectors_is_told_to_narrow_its_tube():
+    X, y = blobs()
+    (finding,) = diagnose(SVR(epsilon=2).fit(X, y), X, y).findings
+    assert "no support vectors" in finding.message
+    assert finding.remedy.startswith("Lower epsilon")
+
+
+@pytest.mark.parametrize(
+    ("d", "nu", "too_many"),
+    [(10, 0.01, True), (40, 0.02, True), (2, 0.05, False), (10, 0.2, False)],
+)
+def test_the_stated_rate_of_outliers_is_that_on_new_rows(d, nu, too_many):
+    X, new = np.split(blobs(10_500, d, sep=0)[0], [500])
+    model = OneClassSVM(nu=nu).fit(X)
+    rate, findings = (model.predict(new) < 0).mean(), diagnose(model, X).findings
+    assert [finding.code for finding in findings] == ["too_many_outliers"] * too_many
+    assert (rate > 2 * nu) == too_many
+    if too_many:
+        stated = float(re.search(r"([\d.]+)%", findings[0].message)[1]) / 100
+        assert stated == pytest.approx(rate, rel=0.35)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_repeated_rows_on_the_boundary_are_not_future_outliers(kernel):
+    X = 1.0 + np.random.default_rng(0).integers(2, size=(1000, 3))
+    assert "too_many_outliers" not in codes(OneClassSVM(nu=0.01, kernel=kernel), X, None)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", [SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC, LinearSVR])
+def test_remedies_name_only_what_the_model_has(kind):
+    X, y = blobs(100, sep=0)
+    unused = {
+        "linear": "gamma sigma degree",
+        "rbf": "sigma degree coef0",
+        "poly": "sigma",
+        "spline": "gamma sigma degree StandardScaler",
+        "precomputed": "gamma sigma degree StandardScaler rbf",
+    }
+    seen = 0
+    for kernel in unused if "kernel" in kind().get_params() else ["linear"]:
+        for gamma, max_iter in [(1e-6, -1), (300, 1000), (1, 1)]:
+            given, model = {"kernel": kernel, "gamma": gamma, "max_iter": max_iter}, kind()
+            model.set_params(**{k: v for k, v in given.items() if k in model.get_params()})
+            data = gram("rbf", X, X, gamma) if kernel == "precomputed" else np.abs(X)
+            try:
+                model.fit(data, y)
+            except ValueError:
+                assert kind is NuSVC
+                continue
+            absent = {"C", "nu", "epsilon", "class_weight"} - model.get_params().keys()
+            for finding in diagnose(model, data, y).findings:
+                seen += 1
+                assert not set(re.findall(r"\w+", finding.remedy)) & {
+                    *absent,
+                    *unused[kernel].split(),
+                }
+    assert seen
+
+
+@pytest.mark.parametrize("sampler", [SMOTE(), RandomUnderSampler()], ids=str)
+@pytest.mark.parametrize("model", [SVC(), NuSVC(), LinearSVC(), SVCCV(Cs=[1])], ids=str)
+def test_a_pipeline_with_a_sampler_is_diagnosed_on_the_given_rows(sampler, model):
+    X, y = blobs(300, k=5, sep=0)
+    y = y == 0
+    X[y] += 2
+    # The sampler's seed is a generator that the fit advances, so its rows cannot be drawn again.
+    sampler = clone(sampler).set_params(random_state=np.random.RandomState(0))
+    twin = clone(sampler)
+    pipeline = make_sampling_pipeline(StandardScaler(), sampler, clone(model)).fit(X, y)
+    report = diagnose(pipeline, X, y)
+    inner = diagnose(pipeline[-1], *twin.fit_resample(scale(X), y))
+    assert_array_equal(report.roles == "misclassified", pipeline.predict(X) != y)
+    assert report.margin_width == pytest.approx(inner.margin_width)
+    assert report.findings == ()
+    if not isinstance(model, LinearSVC):
+        assert (report.n_support, report.support_share) == (inner.n_support, inner.support_share)
 
 
 def test_unscaled_columns_are_named():

@@ -13,7 +13,7 @@ from ._fitted import Fitted
 from ._margins import Margins, class_numbers
 from ._types import Data, Floats
 
-# From the rows with room to spare to the worst.
+# Each task's roles, in order of increasing slack.
 _ROLES = {
     "classes": ("outside margin", "on margin", "inside margin", "misclassified"),
     "values": ("inside tube", "on tube", "outside tube"),
@@ -57,7 +57,7 @@ class Diagnosis:
         the leave-one-out rate of errors, of rows outside the tube, or of outliers.
     nu_bounds : (float, float) or None
         For a model with ``nu``, the weighted shares of margin errors and of support vectors,
-        between which nu lies; the tightest over the machines.
+        between which nu lies; the tightest over the machines. None after a sampler.
     """
 
     estimator: str
@@ -136,7 +136,8 @@ def diagnose(model: Any, X: Data, y: Data = None, sample_weight: Data = None) ->
     model : estimator
         A fitted svmrs estimator, or a Pipeline or search that ends in one.
     X, y, sample_weight
-        What it was fitted with, in the same order. OneClassSVM needs no y.
+        What it was fitted with, in the same order. OneClassSVM needs no y. If the Pipeline has a
+        sampler, such as imbalanced-learn's, these are the rows before resampling.
 
     Returns
     -------
@@ -146,7 +147,7 @@ def diagnose(model: Any, X: Data, y: Data = None, sample_weight: Data = None) ->
     fitted.check_fit_is_known("diagnose")
     svm, seen = fitted.svm, fitted.transform(X)
     margins = Margins(fitted, seen, y, sample_weight)
-    if fitted.has_support:
+    if fitted.has_support and not fitted.resampled:
         _check_training_data(margins, seen)
     shortfall, weights, support = margins.shortfall, margins.weights, margins.support()
     ranks = (shortfall >= -margins.tolerance).astype(np.intp) + (shortfall > margins.tolerance)
@@ -157,7 +158,13 @@ def diagnose(model: Any, X: Data, y: Data = None, sample_weight: Data = None) ->
     elif fitted.task == "outliers":
         ranks[shortfall > 0] = 2
     roles, slack = _ROLES[fitted.task], np.maximum(shortfall, 0)
-    share = len(support) / np.count_nonzero(weights)
+    n_support, share = len(support), len(support) / np.count_nonzero(weights)
+    bound = weights[support].sum() / weights.sum()
+    if fitted.has_support and fitted.resampled:
+        # The sampler's rows are gone, but the SVM has kept their number and its support vectors.
+        n_support = len(svm.support_)
+        share = bound = n_support / svm.shape_fit_[0]
+    has_nu_bounds = "nu" in fitted.parameters and not fitted.resampled
     return Diagnosis(
         estimator=type(svm).__name__ + (f" ({fitted.kernel} kernel)" if fitted.has_support else ""),
         findings=tuple(find(margins, seen, fitted.names(X), predictions, share)),
@@ -168,10 +175,10 @@ def diagnose(model: Any, X: Data, y: Data = None, sample_weight: Data = None) ->
         hinge_loss=float(np.average(slack, weights=weights)),
         primal_objective=float(svm.objective_),
         dual_objective=float(svm.objective_ - svm.duality_gap_),
-        n_support=len(support),
+        n_support=n_support,
         support_share=float(share),
-        leave_one_out_bound=float(weights[support].sum() / weights.sum()),
-        nu_bounds=_nu_bounds(margins) if "nu" in fitted.parameters else None,
+        leave_one_out_bound=float(bound),
+        nu_bounds=_nu_bounds(margins) if has_nu_bounds else None,
     )
 
 
@@ -202,7 +209,11 @@ def _widths(margins: Margins) -> Floats:
             squares = (squares[:, None] + squares - 2 * normals @ normals.T).max(axis=1)
     else:
         # ‖w‖² = βᵀKβ, and Kβ is the support vectors' decision values less the intercept.
-        outputs = margins.decisions[model.svm.support_] - model.svm.intercept_
+        svm = model.svm
+        if model.resampled and len(svm.support_):
+            outputs = model.decisions(svm.support_vectors_) - svm.intercept_
+        else:
+            outputs = margins.decisions[svm.support_] - svm.intercept_
         squares = model.coefficients().multiply(outputs.T).sum(axis=1)
     height = 2.0 if model.task == "classes" else np.maximum(-model.svm.intercept_, 0)
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -11,16 +11,16 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from . import _core
-from ._callable import Samples, evaluate
+from ._callable import KernelFunction, Samples, evaluate
 from ._estimator import Estimator
 from ._inputs import as_table
 from ._machine import KernelMachine
-from ._types import Data, Floats, KernelSpec
+from ._types import Data, Floats, KernelSpec, Run, named_kernel
 from .kernels import Kernel
 
 
 def is_sparse(matrix: Data) -> bool:
-    """SciPy's test, whose own annotation narrows to a class with no attributes."""
+    """SciPy's issparse, without the annotation that makes mypy forget a matrix's attributes."""
     return sp.issparse(matrix)
 
 
@@ -38,11 +38,32 @@ def column_names(X: Data) -> list[str] | None:
     return [str(name) for name in X.columns] if hasattr(X, "columns") else None
 
 
+def kernel_block(
+    kernel: KernelSpec | KernelFunction | None,
+    X: Data,
+    rows: NDArray[np.intp],
+    columns: NDArray[np.intp],
+    run: Run,
+) -> Floats:
+    """A block of the kernel matrix of the training samples. With no kernel, X is that matrix."""
+    take = Samples(X).take
+    if kernel is None:
+        return dense(numeric(take(rows))[:, columns])
+    if isinstance(kernel, KernelSpec):
+        return _core.gram(kernel, as_table(take(rows)), as_table(take(columns)), run)
+    return evaluate(kernel, take(rows), take(columns))
+
+
+def _is_sampler(step: Any) -> bool:
+    """Whether a step, such as imbalanced-learn's SMOTE, changes the rows and only during a fit."""
+    return hasattr(step, "fit_resample") and not hasattr(step, "transform")
+
+
 class Fitted:
     """The SVM inside any nest of pipelines and searches, as it was when it was fitted.
 
-    It is one or more machines, each with one decision value. Except for `transform`, the methods
-    take samples as the SVM sees them.
+    The SVM consists of one or more machines, each with one decision value. `transform` and `names`
+    take the pipeline's input; the other methods take samples that have been transformed.
     """
 
     def __init__(self, model: Any) -> None:
@@ -53,6 +74,9 @@ class Fitted:
                 model = model.steps[-1][1]
             else:
                 model = model.best_estimator_
+        self.resampled = any(map(_is_sampler, self.steps))
+        """Whether a sampler chose the SVM's training rows, which then differ from the user's."""
+        self.steps = [step for step in self.steps if not _is_sampler(step)]
         if hasattr(model, "cv_results_"):
             raise ValueError("the search kept no best_estimator_; fit it with refit=True")
         if hasattr(model, "fit"):
@@ -76,11 +100,13 @@ class Fitted:
             self.spec = kernel._resolve(0.0)._replace(gamma=gamma)
         elif callable(kernel) or kernel == "precomputed":
             self.kernel = "callable" if callable(kernel) else "precomputed"
-        elif kernel not in (None, "linear"):
+        elif kernel is not None:
             degree, coef0 = self.parameters["degree"], self.parameters["coef0"]
-            self.spec = KernelSpec(kernel, gamma, degree, coef0)
+            self.spec = named_kernel(kernel, gamma or 0.0, degree, coef0)
         if self.spec is not None:
             self.kernel = self.spec.name
+        self.reads_columns = self.kernel not in ("precomputed", "callable")
+        """Whether the kernel is a built-in one, whose samples are rows of numbers."""
 
     def transform(self, X: Data) -> Data:
         for step in self.steps:
@@ -107,7 +133,8 @@ class Fitted:
     def converged(self) -> bool:
         if self.has_support:
             return not self.svm.fit_status_
-        # A linear estimator's tol bounds its gap, as a share of an objective that may be zero.
+        # A linear estimator's tol is relative to its objective. The constant allows for rounding
+        # when the objective is zero.
         return bool(
             self.svm.duality_gap_ <= 2 * self.parameters["tol"] * self.svm.objective_ + 1e-12
         )
@@ -152,21 +179,16 @@ class Fitted:
         return sp.csr_array((table[rows, vectors], (machine, vectors)), shape=shape)
 
     def gram(self, X: Data, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Floats:
-        """A block of a nonlinear kernel's matrix on the training samples."""
-        take = Samples(X).take
-        if self.kernel == "precomputed":
-            return dense(numeric(take(rows))[:, columns])
-        if self.spec is None:
-            return evaluate(self.svm._function[0], take(rows), take(columns))
-        left, right = as_table(take(rows)), as_table(take(columns))
-        return _core.gram(self.spec, left, right, self.svm._run())
+        """A block of the kernel matrix of the training samples."""
+        kernel = self.svm._function[0] if self.kernel == "callable" else self.spec
+        return kernel_block(kernel, X, rows, columns, self.svm._run())
 
     def holds_support(self, X: Data) -> bool:
-        """Whether X has the support vectors where the training samples had them."""
+        """Whether X has the support vectors in the rows that `support_` lists."""
         samples = Samples(X)
-        if samples.shape[0] != self.svm.shape_fit_[0]:
+        if self.resampled or samples.shape[0] != self.svm.shape_fit_[0]:
             return False
-        if self.kernel in ("precomputed", "callable") or not len(self.svm.support_):
+        if not self.reads_columns or not len(self.svm.support_):
             return True
         found, kept = numeric(samples.take(self.svm.support_)), self.svm.support_vectors_
         if is_sparse(found) != is_sparse(kept):

@@ -37,7 +37,7 @@ class Margins:
         self.tolerance = self._tolerance()
         """How near to its target a row counts as on it."""
         self.shortfall = np.full(count, -np.inf)
-        """Each row's worst, over the machines."""
+        """Each row's largest shortfall over the machines."""
         for rows, shortfall in self.constraints():
             self.shortfall[rows] = np.maximum(self.shortfall[rows], shortfall)
 
@@ -52,7 +52,7 @@ class Margins:
         return values
 
     def _epsilon(self) -> float:
-        """The tube's half-width. A ν-SVR's leaves a share ν of the weight outside."""
+        """The tube's half-width. For NuSVR, it is that which leaves a share ν of weight outside."""
         if "nu" not in self.model.parameters:
             return float(self.model.parameters["epsilon"])
         errors = np.append(np.abs(self.targets - self.decisions[:, 0]), 0.0)
@@ -95,8 +95,12 @@ class Margins:
         return _is_joint(self.model, self.decisions)
 
     def support(self) -> NDArray[np.intp]:
-        """The rows that are support vectors. A linear model lists none: its tight rows are."""
-        if self.model.has_support:
+        """The rows that are support vectors.
+
+        A linear estimator does not list them, and after a sampler the list refers to other rows.
+        Then they are taken to be the rows on their margin or on its wrong side.
+        """
+        if self.model.has_support and not self.model.resampled:
             return np.asarray(self.model.svm.support_, dtype=np.intp)
         return np.flatnonzero((self.shortfall >= -self.tolerance) & (self.weights > 0))
 
