@@ -6,6 +6,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kkt_violation
+from scipy.spatial.distance import pdist
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import max_error
@@ -168,6 +169,61 @@ def test_a_derived_linear_grid_follows_the_unit_of_x(scale):
     X, y = blobs(90)[0], np.arange(90) % 6 == 0
     X[y] += 3
     assert SVCCV(kernel="linear").fit(X * scale, y).best_score_ > 0.95
+
+
+@pytest.mark.parametrize("kind", [SVCCV, SVRCV])
+def test_one_kernel_has_one_grid_in_any_form_and_unit(kind):
+    X, y = blobs(60, 200, sep=0.2)
+    expected, distance = kind(kernel="linear").fit(X, y), np.median(pdist(X, "sqeuclidean"))
+    unit = y.std() if kind is SVRCV else 1
+    for kernel, data, scale in [
+        ("linear", sp.csr_array(X), 1),
+        (kernels.Linear(5), X + 10, 1),
+        ("precomputed", 1e6 * X @ X.T, 1e6),
+        (lambda A, B: 1e-6 * A @ B.T, X, 1e-6),
+    ]:
+        search = kind(kernel=kernel).fit(data, y)
+        assert np.isclose(search.cv_results_["param_C"] * scale, unit / distance, rtol=0.02).any()
+        assert search.best_score_ == pytest.approx(expected.best_score_, abs=1e-3)
+
+
+def test_a_derived_linear_grid_reaches_soft_margins_on_wide_data():
+    X, y = blobs(200, 1000, sep=0.1)
+    X[:2] *= 1e3
+    softest = SVCCV(kernel="linear").fit(X, y).cv_results_["param_C"].min()
+    bounded = np.abs(SVC(kernel="linear", C=softest).fit(X, y).dual_coef_) == softest
+    assert bounded.mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kernel": "poly", "gammas": [1]},
+        {"kernel": "poly"},
+        {"kernel": "anova"},
+        {"kernel": "spline"},
+    ],
+    ids=str,
+)
+def test_a_derived_grid_spans_soft_and_hard_margins_of_a_large_kernel(options):
+    X, y = blobs(80, 20, sep=0.4)
+    X = np.abs(X + 4) / 3
+    search = SVCCV(**options).fit(X, y)
+    model = SVC(kernel=options["kernel"], gamma=options.get("gammas", ["scale"])[0])
+    Cs = search.cv_results_["param_C"]
+    soft, hard = (
+        np.abs(clone(model).set_params(C=C).fit(X, y).dual_coef_) / C for C in (Cs.min(), Cs.max())
+    )
+    assert (soft > 0.999).mean() > 0.5 > (hard > 0.999).mean()
+
+
+def test_a_derived_grid_reads_weights_as_copies():
+    X, y = blobs(60, 20)
+    weights = np.arange(60) % 3
+    X[weights == 0] *= 100
+    weighted = SVCCV(kernel="linear").fit(X, y, weights)
+    repeated = SVCCV(kernel="linear").fit(X.repeat(weights, axis=0), y.repeat(weights))
+    assert np.isclose(repeated.cv_results_["param_C"], weighted.best_params_["C"]).any()
 
 
 def test_a_derived_grid_follows_the_units_in_a_pipeline():

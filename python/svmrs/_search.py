@@ -46,12 +46,14 @@ _PARAMETERS = """
 """
 
 _STEP = 4.0
-# For each parameter, in powers of the step about its natural unit: the first grid, and the limits.
+# Each parameter's first grid and its limits, as powers of _STEP that multiply its unit.
 _POWERS = {
-    "C": (range(-1, 4), (-6, 7)),
+    "C": (range(-1, 4), (-6, 8)),
     "epsilon": (range(-1, 2), (-3, 1)),
     "gamma": (range(-2, 2), (-6, 5)),
 }
+# These kernels' values are at most 1 whatever the data, so their C needs no other unit.
+_BOUNDED_KERNELS = ("bessel", "laplace", "laplace_l1", "rbf", "sigmoid")
 
 
 def _values(rule: Rule) -> Rule:
@@ -83,7 +85,15 @@ class KernelSearch(Estimator):
         with self._fitting() as run:
             shared = self._searched().get_params().keys() & self._fit_params.keys()
             template = self._searched(**{name: self._fit_params[name] for name in shared})
-            validation = Validation(template, self.cv, self.scoring, (X, y, sample_weight, groups))
+            validation = Validation(
+                template,
+                X,
+                y,
+                sample_weight=sample_weight,
+                groups=groups,
+                cv=self.cv,
+                scoring=self.scoring,
+            )
             self._publish(*self._search(validation, run))
             self.best_estimator_: Any = template.set_params(**self.best_params_)
             self.best_estimator_.fit(X, y, sample_weight)
@@ -95,22 +105,22 @@ class KernelSearch(Estimator):
         self._warn_unless_converged(validation.status, reached)
 
     def _units(self, validation: Validation) -> dict[str, float]:
-        """The natural size of each parameter that can be searched."""
+        """The value around which each parameter's default grid is laid out."""
         task, units = validation.task, {"C": 1.0}
         if task.values is not None:
             mean = np.average(task.values, weights=task.weights)
             spread = float(np.average((task.values - mean) ** 2, weights=task.weights)) ** 0.5
             units = {"C": spread or 1.0, "epsilon": spread / 10 or 0.1}
-        kernel = task.kernel
-        if kernel and kernel.name == "linear" and validation.gamma:
-            # The kernel grows with the variance of X, which is 1 / (n_features × gamma).
-            units["C"] *= validation.gamma * validation.reader.n_features_in_
+        kernel, gamma, gammas = task.kernel, validation.gamma, self._fit_params["gammas"]
         if kernel and kernel.gamma == "scale" and kernel.name not in ("linear", "spline"):
-            units["gamma"] = validation.gamma or 1.0
-        elif self._fit_params["gammas"] is not None:
+            units["gamma"] = gamma or 1.0
+            gamma = units["gamma"] if gammas is None else float(sorted(gammas)[len(gammas) // 2])
+        elif gammas is not None:
             raise InvalidParameterError(
                 f"gammas were given, but {self.kernel!r} has no gamma left open"
             )
+        if self._fit_params["Cs"] is None and not (kernel and kernel.name in _BOUNDED_KERNELS):
+            units["C"] /= validation.kernel_scale(gamma)
         return units
 
     def _search(self, validation: Validation, run: Run) -> tuple[list[Point], Floats]:
@@ -126,7 +136,8 @@ class KernelSearch(Estimator):
             points = sorted(scores, key=lambda point: [axes[name].index(v) for name, v in point])
             table = np.array([scores[point] for point in points])
             means = _comparable(table.mean(axis=1))
-            # A grid whose scores are all equal has yet to reach the values that matter.
+            # Stop once growing the grid has not helped. If all scores are equal, go on, since the
+            # grid has not yet reached the values that make a difference.
             if means.max() <= record and means.min() < record:
                 return points, table
             record, before = means.max(), len(scores)
@@ -172,6 +183,7 @@ class KernelSearch(Estimator):
 
 
 def _comparable(scores: Floats) -> Floats:
+    """The scores, with NaN ranked last."""
     return np.where(np.isnan(scores), -np.inf, scores)
 
 

@@ -14,6 +14,7 @@ from sklearn.utils import get_tags
 
 from . import _core
 from ._callable import Samples
+from ._fitted import is_sparse, kernel_block, numeric
 from ._inputs import class_weights
 from ._machine import KernelMachine
 from ._types import Data, Floats, Run
@@ -21,17 +22,27 @@ from ._types import Data, Floats, Run
 Point = tuple[tuple[str, float], ...]
 """A grid point's parameters, by name in alphabetical order."""
 
+_PROBES = 256
+"""The number of rows on which the kernel's scale is measured."""
+
 
 class Validation:
-    """One estimator, data set and list of splits. `template` has every parameter but the grid's."""
+    """Cross-validates `template` on fixed splits, with each grid point's parameters in turn."""
 
     def __init__(
-        self, template: KernelMachine, cv: Any, scoring: Any, data: tuple[Data, Data, Data, Data]
+        self,
+        template: KernelMachine,
+        X: Data,
+        y: Data,
+        *,
+        sample_weight: Data,
+        groups: Data,
+        cv: Any,
+        scoring: Any,
     ) -> None:
-        X, y, sample_weight, groups = data
         self.template, self.reader = template, clone(template)
         self.task = self.reader._task(X, y, sample_weight)[0]
-        # A fit of no steps checks the data, and finds the gamma that "scale" stands for.
+        # A fit with max_iter=0 checks the data, and finds the gamma that "scale" stands for.
         idle = self.task._replace(options=(template.tol, 0, False, 0))
         self.gamma = _core.fit(idle, template._run()).gamma()
         labels = self.task.labels
@@ -44,6 +55,29 @@ class Validation:
             raise ValueError(f"cv={cv!r} gave no splits")
         self.scorer = None if scoring is None else check_scoring(template, scoring)
         self.status, self.violation = "Converged", 0.0
+
+    def kernel_scale(self, gamma: float | None) -> float:
+        """The typical squared distance between two rows in the kernel's feature space.
+
+        Multiplying a kernel by s has the same effect as multiplying C by s, so a useful C is
+        inversely proportional to this scale. It is a median, which a few outliers cannot move.
+        """
+        weights = np.ones(len(self.y)) if self.task.weights is None else self.task.weights
+        # Even steps through the total weight treat a weight of k like k copies of a row.
+        steps = (np.arange(_PROBES) + 0.5) / _PROBES * weights.sum()
+        rows, copies = np.unique(np.searchsorted(weights.cumsum(), steps), return_inverse=True)
+        X, kernel = self.samples.items, self.task.kernel
+        if kernel and kernel.name == "linear":
+            # Distances do not depend on the origin, and a far one would cancel all their digits.
+            X, rows = numeric(self.samples.take(rows)), np.arange(len(rows))
+            X = X if is_sparse(X) else X - X[0]
+        function = self.template.kernel if self.task.function else None
+        source: Any = kernel._replace(gamma=gamma or 0.0) if kernel else function
+        block = kernel_block(source, X, rows, rows, self.template._run())[np.ix_(copies, copies)]
+        own = block.diagonal()[:, None] + block.diagonal()
+        distances = np.abs(own - 2 * block)
+        distinct = distances[distances > 1e-12 * np.abs(own)]
+        return float(np.median(distinct)) if len(distinct) else 1.0
 
     def score(self, axes: Mapping[str, Sequence[float]], run: Run) -> dict[Point, list[float]]:
         """Each point's score on each split."""
@@ -81,7 +115,7 @@ class Validation:
         return weights, factors, test.astype(np.uint32)
 
     def part(self, rows: NDArray[Any], train: NDArray[Any]) -> Data:
-        """Some rows of X, as a model fitted on the `train` rows reads them."""
+        """Some rows of X. A precomputed kernel keeps only the columns of the `train` rows."""
         part = self.samples.take(rows)
         return (
             (part.to_numpy() if hasattr(part, "iloc") else part)[:, train]
@@ -103,8 +137,8 @@ class Validation:
     def _default_score(self, predicted: Any, truth: Any, weights: Floats | None) -> float:
         """Accuracy or R².
 
-        scikit-learn's metrics take longer to check their input than a small fit takes, so they
-        are left the folds with no weight or no spread.
+        scikit-learn's metrics take longer to check their input than a small fit takes. They are
+        called only for the special cases: a fold with no weight, or with equal targets.
         """
         counted = truth if weights is None else truth[weights > 0]
         if self.task.labels:
@@ -120,7 +154,7 @@ class Validation:
 
 
 def _weighted(score: Callable[..., float], weights: Floats | None) -> float:
-    """Passes the weights if the metric takes them, which in scikit-learn 1.6 only a call shows."""
+    """Passes the weights if the metric takes them. scikit-learn 1.6 cannot say, so we try."""
     if weights is not None:
         try:
             return score(sample_weight=weights)
@@ -131,9 +165,10 @@ def _weighted(score: Callable[..., float], weights: Floats | None) -> float:
 
 
 class Replay:
-    """Stands in for a fold's model before a scorer, with what the core found for the held-out rows.
+    """What a scorer receives in place of a fold's model.
 
-    Anything else that a scorer asks for comes from a real fit on the fold.
+    It returns the predictions and decision values that the core has already computed for the
+    held-out rows. If a scorer asks for anything else, a real model is fitted on the fold.
     """
 
     def __init__(
