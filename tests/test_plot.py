@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from imblearn.over_sampling import SMOTE
+from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from matplotlib.contour import ContourSet
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs
@@ -25,6 +27,7 @@ from svmrs import (
     OneClassSVM,
     diagnose,
     plot,
+    shapley_values,
 )
 
 
@@ -174,6 +177,47 @@ def test_attributions_rank_the_features_and_pool_the_rest():
         ax = plot.attributions(given, list("abcd"), max_features=2)
         assert [bar.get_width() for bar in ax.patches] == widths
         assert ticks(ax.yaxis) == names
+
+
+@pytest.mark.parametrize(("d", "k"), [(2, 3), (4, 3), (3, 4), (8, 4)])
+@pytest.mark.parametrize("named", [False, True])
+def test_attributions_tell_machines_from_rows(d, k, named):
+    X, y = blobs(d=d, k=k)
+    values = shapley_values(SVC().fit(X, y), X[:5], X[:10])
+    names, sizes = [f"x{j}" for j in range(d)], np.abs(np.asarray(values))
+    assert isinstance(values.sum(), float)
+    for given, expected in [
+        (values, sizes.mean(axis=(0, 2))),
+        (values[0], sizes[0].mean(axis=1)),
+        (np.asarray(values[0]) if named else values[[0]], sizes[0].mean(axis=1)),
+        (np.abs(values).mean(axis=0), sizes.mean(axis=(0, 2))),
+        (values[:, :, 1], sizes[:, :, 1].mean(axis=0)),
+        (values[0, :, 1], sizes[0, :, 1]),
+    ]:
+        ax = plot.attributions(given, names if named else None)
+        assert ticks(ax.yaxis) == [names[j] for j in np.argsort(-expected)]
+        assert_allclose([abs(bar.get_width()) for bar in ax.patches], np.sort(expected)[::-1])
+
+
+def test_square_attributions_are_refused_only_if_they_could_be_machines():
+    X, y = blobs(k=3)
+    values = shapley_values(SVC().fit(X, y), X[:3], X[:10])
+    with pytest.raises(ValueError, match=r"values\[\[0\]\]"):
+        plot.attributions(values[0])
+    assert plot.attributions(values[[0]]).get_xlabel().endswith("over 3 machines")
+    binary = shapley_values(SVC().fit(X, y > 0), X[:3], X[:10])
+    widths = [bar.get_width() for bar in plot.attributions(binary, "abc").patches]
+    assert_allclose(widths, np.sort(np.abs(binary).mean(axis=0))[::-1])
+
+
+def test_a_pipeline_with_a_sampler_is_explained_and_drawn():
+    X, y = blobs(d=2, sep=2)
+    X, y = X[(y == 0) | (np.arange(60) < 20)], y[(y == 0) | (np.arange(60) < 20)]
+    model = make_sampling_pipeline(StandardScaler(), SMOTE(random_state=0), SVC()).fit(X, y)
+    values, decisions = shapley_values(model, X[:3], X), model.decision_function(X)
+    assert_allclose(values.sum(axis=1), decisions[:3] - decisions.mean())
+    boundary = contours(plot.decision_boundary(model, X, y))[-1]
+    assert_allclose(model.decision_function(boundary), 0, atol=5e-3)
 
 
 def test_names_stay_text():

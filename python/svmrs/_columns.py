@@ -16,9 +16,10 @@ _REMEDY = (
 def sources(model: Fitted, X: Data, background: Data) -> tuple[int, NDArray[np.intp]]:
     """The number of input columns, and the input of each column that the SVM sees.
 
-    Transformers do not say, so it is found by trial. For each bit of the inputs' numbers, first
-    those with the bit and then those without it are moved down a row. An output of one input
-    changes in one of the two trials, which spells out the number. A constant output gets 0.
+    Transformers do not report this, so it is found by experiment, one bit of the input's number at
+    a time. The input columns that have the bit set are shifted down a row, and then the others are.
+    An output that depends on one input changes in just one of these two trials, which gives that
+    bit. An output that changes in both mixes its inputs. A constant output is assigned to input 0.
     """
     rows = _stacked(X, background)
     if len(rows.shape) != 2:

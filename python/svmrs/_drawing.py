@@ -1,4 +1,4 @@
-"""The strokes that the plots are made of."""
+"""The drawing routines that svmrs.plot is built from."""
 
 import textwrap
 from collections.abc import Iterable
@@ -33,13 +33,13 @@ def literal(texts: Iterable[object]) -> list[str]:
 
 
 def span(values: Floats, count: int) -> Floats:
-    """Even steps over the values, and a little beyond."""
+    """Evenly spaced points that cover the values, with a little room at each end."""
     pad = 0.08 * float(np.ptp(values)) or 0.5
     return np.linspace(values.min() - pad, values.max() + pad, count)
 
 
 class Grid:
-    """Even steps over the one or two columns of X, and the model's decision values there."""
+    """An even grid over the one or two columns of X, and the model's decision values there."""
 
     def __init__(self, model: Fitted, X: Data, resolution: int) -> None:
         if model.kernel == "precomputed":
@@ -57,7 +57,8 @@ class Grid:
         try:
             self._evaluate(X, [span(column, resolution) for column in self.points.T])
         except ValueError:
-            # The spline kernel, or a step such as a logarithm, may end where the rows do.
+            # The spline kernel, or a step such as a logarithm, may be undefined beyond the range of
+            # the rows, so try again without the room at the ends.
             lines = [np.linspace(c.min(), c.max(), resolution) for c in self.points.T]
             try:
                 self._evaluate(X, lines)
@@ -131,7 +132,8 @@ def _regions(ax: Axes, grid: Grid, colours: Floats) -> None:
     if len(colours) == 2:
         contour(first, 0, INK, "solid")
     else:
-        # Votes have no smooth level to follow, so the steps of the grid are blurred away.
+        # A vote has no continuous value whose contour is the boundary. Each class's region is
+        # outlined instead, after a blur that hides the staircase of the grid.
         for number in np.unique(winners):
             region = gaussian_filter((winners == number).reshape(grid.shape).astype(float), 1.2)
             contour(region.ravel(), 0.5, INK, "solid")

@@ -26,6 +26,25 @@ _TILE = 1 << 16
 """The size of the working arrays, which should stay in the processor's cache."""
 
 
+class MulticlassValues(np.ndarray[Any, np.dtype[np.float64]]):
+    """An array of rows by features by machines, whose slices remember the number of features.
+
+    One row of it is features by machines, which a chart could otherwise take for rows by features.
+    """
+
+    n_features: int | None
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.n_features = getattr(source, "n_features", None)
+
+    def __array_wrap__(self, array: Any, *context: Any) -> Any:  # type: ignore[override, unused-ignore]
+        # A total should be a number, but NumPy gives a subclass an array with no axes.
+        return super().__array_wrap__(array, *context) if array.ndim else array[()]
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
 def shapley_values(
     model: Any, X: Data, background: Data, *, background_weight: Data = None
 ) -> Floats:
@@ -77,11 +96,15 @@ def shapley_values(
             values[:, :, machine] = offsets @ gather
     else:
         values = _rbf(fitted, rows, others[weights > 0], weights[weights > 0], players, owners)
-    return values[:, :, 0] if values.shape[2] == 1 else values
+    if values.shape[2] == 1:
+        return values[:, :, 0]
+    marked = values.view(MulticlassValues)
+    marked.n_features = players
+    return marked
 
 
 def _checked(model: Fitted, X: Data) -> Data:
-    """The samples as the SVM sees them, once its own input checks have passed."""
+    """The transformed samples. Predicting on them applies the SVM's own input checks."""
     seen = model.transform(X)
     model.decisions(seen)
     return numeric(seen)
@@ -141,7 +164,8 @@ def _add_values(
 ) -> None:
     """Adds the values of rows, background rows and support vectors, a tile at a time.
 
-    `owners` ascends, and gives the player of each column.
+    A player is an input feature, which a pipeline may have turned into several columns. `owners`
+    gives the player of each column, in ascending order.
     """
     X, B, S = samples
     players, starts = np.unique(owners, return_index=True)
@@ -154,7 +178,8 @@ def _add_values(
         found: Floats = np.exp(-np.minimum(gamma * squares, 600.0))
         return found
 
-    # NumPy's inner loops run over a tile's triples, so a wide tile still holds a few hundred.
+    # NumPy's inner loops run over the (row, background row, support vector) triples of a tile.
+    # Short loops are slow, so a tile holds a few hundred triples even if there are many features.
     room, tiles = max(_TILE // len(players), min(256, 32 * _TILE // len(owners)), 1), []
     for count in (len(S), len(B), len(X)):
         parts = math.ceil(count / max(room, 1))

@@ -19,7 +19,7 @@ from ._drawing import BLUE, INK, ORANGE, literal
 from ._fitted import Fitted
 from ._margins import Margins
 from ._parameters import check_parameters, integer
-from ._types import Data
+from ._types import Data, Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -96,7 +96,7 @@ def tube(
     seen = fitted.transform(X)
     margins = Margins(fitted, seen, y, sample_weight)
     training = not fitted.has_support or fitted.holds_support(seen)
-    if "nu" in fitted.parameters and not training:
+    if "nu" in fitted.parameters and not (training or fitted.resampled):
         raise ValueError("the width of a NuSVR's tube is found from its training rows; pass those")
     if getattr(model, "n_features_in_", None) == 1:
         grid = draw.Grid(fitted, X, resolution)
@@ -123,8 +123,8 @@ def tube(
 def score_map(search: Any, *, ax: Axes | None = None, metric: str | None = None) -> Axes:
     """Draw a search's mean test score over C and gamma, with a star on the best.
 
-    Each cell shows the best over any other parameters, such as epsilon. The colours span the
-    better half of the scores, so that the top of the map is legible.
+    Each cell shows the best over any other parameters, such as epsilon. The colours span only the
+    better half of the scores, so that differences among the best are visible.
 
     Parameters
     ----------
@@ -182,12 +182,13 @@ def attributions(
     ax: Axes | None = None,
     max_features: int = 12,
 ) -> Axes:
-    """Draw the result of `svmrs.shapley_values`, with the weightiest feature on top.
+    """Draw the result of `svmrs.shapley_values`, with the most influential feature on top.
 
     Parameters
     ----------
-    values : array of shape (n_features,), (n_samples, n_features) or with a third axis of machines
-        One row gives a signed bar for each feature. More give bars of the mean absolute value.
+    values : array of shape (n_features,) or (n_samples, n_features), and an axis of machines
+        One row of one machine gives a signed bar for each feature. More rows or machines give
+        bars of the mean absolute value.
     feature_names : iterable of length n_features, optional
         For example a DataFrame's columns.
     ax : Axes, optional
@@ -195,17 +196,14 @@ def attributions(
         The most features to name. One more bar stands for the others.
     """
     check_parameters("attributions", locals(), _RULES)
-    table = np.atleast_2d(np.asarray(values, dtype=np.float64))
-    if table.ndim > 3 or not table.size or not np.isfinite(table).all():
-        raise ValueError(f"values must be finite, with 1 to 3 axes; got the shape {table.shape}")
-    width = table.shape[1]
-    names = [f"x{k}" for k in range(width)] if feature_names is None else literal(feature_names)
+    names = None if feature_names is None else literal(feature_names)
+    table = _rows_by_features_by_machines(values, names)
+    rows, width, machines = table.shape
+    names = [f"x{k}" for k in range(width)] if names is None else names
     if len(names) != width:
         raise ValueError(f"there are {len(names)} feature_names, but values has {width} features")
-    signed = table.size == width
-    sizes = (
-        table.ravel() if signed else np.abs(table).swapaxes(0, 1).reshape(width, -1).mean(axis=1)
-    )
+    signed = rows == machines == 1
+    sizes = table.ravel() if signed else np.abs(table).mean(axis=(0, 2))
     shown, rest = np.split(np.argsort(-np.abs(sizes), kind="stable"), [max_features])
     bars, labels = sizes[shown].tolist(), [names[k] for k in shown]
     colours = [ORANGE if signed and size > 0 else BLUE for size in bars]
@@ -221,8 +219,28 @@ def attributions(
     ax.set_yticks(places, labels)
     ax.axvline(0, color=INK, lw=0.8)
     ax.margins(x=0.25)
-    ax.set_xlabel("Shapley value" if signed else "mean absolute Shapley value")
+    label = "Shapley value" if signed else "mean absolute Shapley value"
+    ax.set_xlabel(label if machines == 1 else f"{label} over {machines} machines")
     return ax
+
+
+def _rows_by_features_by_machines(values: Data, names: list[str] | None) -> Floats:
+    """Shapley values with all three axes, whichever of them were given."""
+    table = np.asarray(values, dtype=np.float64)
+    if table.ndim > 3 or not table.size or not np.isfinite(table).all():
+        raise ValueError(f"values must be finite, with 1 to 3 axes; got the shape {table.shape}")
+    if table.ndim == 2:
+        # A slice of a multiclass result knows its number of features. Otherwise the names tell.
+        known = getattr(values, "n_features", None)
+        if table.shape == (known, known) and table.size > 1:
+            raise ValueError(
+                f"these {known} by {known} values of a multiclass model could be features by "
+                "machines or rows by features; keep all three axes, as in values[[0]] for one row, "
+                "values[:, :, [0]] for one machine, or values[[0]][:, :, [0]] for both"
+            )
+        if table.shape[0] == (known or len(names or ())) != table.shape[1]:
+            return table[None]
+    return np.atleast_3d(table)
 
 
 def _parameter_axis(
@@ -231,7 +249,7 @@ def _parameter_axis(
     """The first of `names` that was searched, its values' labels, and each candidate's place."""
     keys = {key for candidate in candidates for key in candidate}
     matches = [key for name in names for key in keys if key.rpartition("__")[2] == name]
-    # The SVM is a pipeline's last step, but only the number of values tells it from the others.
+    # Several steps of a pipeline may have a parameter of this name. Take the one with most values.
     key = max(sorted(matches), key=lambda k: len({c.get(k) for c in candidates}), default="")
     given = [candidate.get(key) for candidate in candidates]
     values = sorted(set(given), key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v)))
