@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import joblib
@@ -22,13 +23,13 @@ from svmrs import SVC, SVR, LinearSVC, NuSVC, NuSVR, OneClassSVM
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+OPTIONS = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
 
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, **OPTIONS) as cluster,
         Client(cluster) as client,
     ):
         yield client
@@ -122,7 +123,7 @@ def test_prediction_reads_only_the_blocks_that_are_asked_for(client):
 @pytest.mark.parametrize("count", [30, 31])
 def test_a_killed_worker_is_rebuilt(client, monkeypatch, count):
     X, y = blobs(9000)
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     victim = next(iter(client.run(os.getpid).values()))
     sent = at_message(monkeypatch, count, lambda: os.kill(victim, signal.SIGKILL))
     model = svmrs.dask.fit(SVC(), da.from_array(X, (1000, -1)), y)
@@ -145,7 +146,7 @@ def test_ctrl_c_and_errors_free_the_workers(client, monkeypatch):
     X, y = blobs(20_000)
     model = SVC()
     X[15_000, 1] = np.nan
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     with pytest.raises(ValueError, match=r"NaN at row 5000, column 1.*from row 10000"):
         svmrs.dask.fit(model, da.from_array(X, (1000, -1)), y)
     assert_workers_are_empty(client)
@@ -176,3 +177,114 @@ def test_grid_search_under_the_dask_backend(client):
     with joblib.parallel_config(backend="dask"):
         found = search.fit(X, y).cv_results_["mean_test_score"]
     assert_array_equal(found, search.set_params(n_jobs=1).fit(X, y).cv_results_["mean_test_score"])
+
+
+TABLE = pd.DataFrame(np.random.default_rng(0).normal(size=(800, 8)), columns=list("abcdefgh"))
+TABLE = TABLE.assign(id=np.arange(800), label=1 * (TABLE.a > 0), weight=1.0 * (TABLE.b > -1))
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """Dask reads fewer columns of a Parquet file in fewer partitions."""
+    parts = dd.from_pandas(TABLE, 8)
+    parts.drop(columns=["label", "weight"]).to_parquet(tmp_path / "features")
+    parts[["id", "label", "weight"]].to_parquet(tmp_path / "labels")
+    return dd.read_parquet(tmp_path / "features"), dd.read_parquet(tmp_path / "labels")
+
+
+def scrambled(frame):
+    """Its rows come in another order each time that it is computed."""
+    return frame.map_partitions(
+        lambda part: part.iloc[np.random.default_rng().permutation(len(part))]
+    )
+
+
+def assert_learns_the_table(X, y, weights=None):
+    model = svmrs.dask.fit(SVC(gamma=1), X, y, weights)
+    local = SVC(gamma=1).fit(
+        TABLE[["a", "b"]], TABLE.label, None if weights is None else TABLE.weight
+    )
+    assert model.objective_ == pytest.approx(local.objective_, rel=1e-3)
+
+
+REORDERINGS = {
+    "merge": lambda a, b: a.merge(b, on="id"),
+    "merge by tasks": lambda a, b: a.merge(b, on="id", shuffle_method="tasks"),
+    "shuffle": lambda a, b: dd.from_pandas(TABLE, 4).shuffle("c"),
+    "sort": lambda a, b: a.merge(b, on="id").sort_values("c"),
+    "index": lambda a, b: a.merge(b, on="id").set_index("c"),
+    "random": lambda a, b: scrambled(dd.from_pandas(TABLE, 4)),
+}
+
+
+@pytest.mark.parametrize("reorder", REORDERINGS.values(), ids=REORDERINGS)
+def test_rows_keep_their_labels_and_weights(client, stored, reorder):
+    frame = reorder(*stored)
+    assert_learns_the_table(frame[["a", "b"]], frame.label, frame.weight)
+
+
+def test_rows_of_a_random_array_keep_their_labels(client):
+    table = da.from_array(TABLE[["a", "b", "label"]].to_numpy(), (200, -1))
+    table = table.map_blocks(lambda block: np.random.default_rng().permutation(block))
+    table = table[np.random.default_rng(0).permutation(800)]
+    assert_learns_the_table(table[:, :2], table[:, 2])
+
+
+@pytest.mark.parametrize("method", ["p2p", "tasks"])
+def test_labels_from_another_run_of_a_merge_are_refused(client, stored, method):
+    frame = stored[0].merge(stored[1], on="id", shuffle_method=method)
+    X, y = frame[["a", "b"]], frame.label
+    for pair in (X, y.compute()), (X, y.values), (X.values, y.values):
+        with pytest.raises(ValueError, match="X and y do not come from the same merge"):
+            svmrs.dask.fit(SVC(), *pair)
+    frame = frame.persist()
+    assert_learns_the_table(frame[["a", "b"]].values, frame.label.values)
+
+
+def test_frames_that_are_sorted_apart_match_by_position(client, stored):
+    a, b = (dd.from_pandas(TABLE.sample(frac=1, random_state=k), k).set_index("id") for k in (2, 3))
+    assert_learns_the_table(a[["a", "b"]], b.label)
+    X = stored[0].merge(stored[1], on="id").set_index("id")[["a", "b"]]
+    assert_learns_the_table(X, TABLE.label)
+
+
+def test_prediction_on_a_frame_that_the_optimiser_repartitions(client, stored):
+    model, X = SVC().fit(TABLE[["a", "b"]], TABLE.label), stored[0][["a", "b"]].fillna(0)
+    assert_array_equal(svmrs.dask.predict(model, X).compute(), model.predict(TABLE[["a", "b"]]))
+
+
+@posix
+@pytest.mark.parametrize("repeatable", [True, False])
+def test_a_rebuilt_shard_has_the_same_rows_or_the_fit_fails(
+    client, stored, monkeypatch, repeatable
+):
+    frame = REORDERINGS["merge by tasks" if repeatable else "random"](*stored)
+    client.wait_for_workers(2, timeout=120)
+    victim = next(iter(client.run(os.getpid).values()))
+
+    def kill():
+        # Until Dask drops them, the other worker may have copies of the blocks.
+        time.sleep(0.5)
+        os.kill(victim, signal.SIGKILL)
+
+    at_message(monkeypatch, 3, kill)
+    if repeatable:
+        assert_learns_the_table(frame[["a", "b"]], frame.label)
+    else:
+        with pytest.raises(RuntimeError, match="no longer matches y"):
+            assert_learns_the_table(frame[["a", "b"]], frame.label)
+
+
+def test_a_cluster_without_workers():
+    X, y = blobs(300)
+    with (
+        LocalCluster(n_workers=0, threads_per_worker=1, **OPTIONS) as cluster,
+        Client(cluster),
+    ):
+        with (
+            dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
+            pytest.raises(TimeoutError, match="no workers for 1 s"),
+        ):
+            svmrs.dask.fit(SVC(), da.from_array(X, (100, -1)), y)
+        cluster.adapt(minimum=0, maximum=1, interval="100ms")
+        assert_same_optimum(svmrs.dask.fit(SVC(), da.from_array(X, (100, -1)), y), X, y)
