@@ -27,7 +27,7 @@ lint: .venv/lint
 
 # make bench DATA=folder runs the workloads on real data.
 bench: .venv/bench
-	$(BIN)/pytest benches -q $(if $(DATA),--data=$(DATA))
+	$(BIN)/pytest benches -q --timeout=0 $(if $(DATA),--data=$(DATA))
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

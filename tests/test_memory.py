@@ -26,7 +26,7 @@ def apart():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MALLOC_MMAP_THRESHOLD_", str(2**16))
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            yield lambda *call: pool.submit(*call).result()
+            yield lambda *call: pool.submit(*call).result(timeout=300)
 
 
 def growth(work, *arguments):

@@ -19,7 +19,7 @@ for name in "dask", "plot":
 
 def test_without_extras_help_works_and_their_modules_name_them():
     command = [sys.executable, "-X", "utf8", "-c", WITHOUT_EXTRAS]
-    shown = subprocess.check_output(command, encoding="utf-8")
+    shown = subprocess.check_output(command, encoding="utf-8", timeout=300)
     assert "class SVC(" in shown
     assert "{running}" not in shown
     assert "pip install 'svmrs[dask]'" in shown

@@ -101,7 +101,9 @@ def test_multiclass_labels_agree_with_scores_near_boundaries(multi_class):
 
 def run_python(code, **environment):
     command = [sys.executable, "-c", code]
-    return subprocess.check_output(command, env=os.environ | environment, text=True).strip()
+    return subprocess.check_output(
+        command, env=os.environ | environment, text=True, timeout=300
+    ).strip()
 
 
 def test_the_environment_caps_vectors_and_threads():
