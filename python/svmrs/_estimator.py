@@ -4,7 +4,7 @@ import copy
 import inspect
 import pprint
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from . import _core
+from ._notices import Notice, status_notices
 from ._parameters import RULES, Rule, check_parameters
 from ._progress import progress_bar
 from ._types import Run
@@ -26,12 +27,6 @@ _PARAMETERS = """
     verbose : bool or int, default=False
         1 shows a progress bar, and 2 also prints fit_stats_.
 """
-_CAUSES = {
-    "IterationLimit": "it reached max_iter={max_iter}",
-    "TimeLimit": "it reached max_time={max_time} s",
-    "Stalled": "float64 arithmetic can prove nothing nearer. The likely cause is unscaled "
-    "columns, a huge C or degree, or a tiny tol or nu; scale X, for example with StandardScaler",
-}
 
 
 class Estimator(BaseEstimator):
@@ -128,10 +123,12 @@ class Estimator(BaseEstimator):
             raise
 
     def _warn_unless_converged(self, status: str, reached: str) -> None:
-        if status != "Converged":
-            cause = _CAUSES[status].format_map(vars(self))
-            message = f"{type(self).__name__} stopped at {reached} (tol={self.tol:g}): {cause}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        self._warn(status_notices(type(self).__name__, status, reached, vars(self)), stacklevel=5)
+
+    def _warn(self, notices: Iterable[Notice], stacklevel: int = 4) -> None:
+        for text, about_convergence in notices:
+            category = ConvergenceWarning if about_convergence else UserWarning
+            warnings.warn(text, category, stacklevel=stacklevel)
 
 
 def _is_editable(value: object) -> bool:

@@ -12,6 +12,7 @@ from . import _core
 from ._callable import KernelFunction, Samples, against_support, check_batch_independence, evaluate
 from ._estimator import Estimator
 from ._inputs import as_sparse, as_weights, by_rows, features, shape_of
+from ._notices import model_notices
 from ._types import Data, Floats, KernelSpec, Spread, Task, cache_bytes, named_kernel
 from .kernels import Kernel
 
@@ -105,8 +106,7 @@ class KernelMachine(Estimator):
                 support = copy.deepcopy(samples.take(self._model.support()))
                 self._function = self._fit_params["kernel"], support
             self._publish()
-        status = self._model.proof()[0]
-        self._warn_unless_converged(status, f"a KKT violation of {self.kkt_violation_:.3g}")
+        self._warn(model_notices(type(self).__name__, self._model, vars(self)))
 
     def _task(self, X: Data, y: Data, sample_weight: Data) -> tuple[Task, Samples | None]:
         """The fit as the core reads it, and the samples of a callable kernel."""

@@ -1,6 +1,5 @@
 """OneClassSVM."""
 
-import warnings
 from typing import Self
 
 import numpy as np
@@ -47,13 +46,6 @@ class OneClassSVM(OutlierMixin, KernelMachine):
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Fit to samples X; y is ignored. Weight k is k copies of a row, and 0 its absence."""
         self._fit(X, y, sample_weight)
-        # The tolerance follows the offset, unless that is no more than rounding.
-        if self.fit_status_ == 0 and self.kkt_violation_ >= self.tol * abs(self.offset_[0]):
-            warnings.warn(
-                "OneClassSVM found w = 0, which tells no rows apart: under this kernel the samples "
-                "surround the origin. Use the RBF kernel, or do not centre X.",
-                stacklevel=2,
-            )
         return self
 
     def _publish(self) -> None:

@@ -7,12 +7,14 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
 from .._files import DataFile, Extras, integer_labels, write
+from .._notices import model_notices
 from .._parameters import FINITE, LIBSVM_KERNELS, NOT_NEGATIVE, integer
 from .._progress import progress_bar
 from .._types import Floats, LabelSpec, Run, ShowProgress, Table, Task, cache_bytes, named_kernel
@@ -34,7 +36,7 @@ def run(arguments: list[str]) -> None:
         for line in report.errors(problem.targets, predicted) if problem.regression else lines:
             print("Cross Validation", line)
         return
-    model, noise = problem.fit(), None
+    model, noise = problem.fit(problem.task), None
     if problem.regression and options.probability:
         noise = _laplace_scale(problem.targets - problem.cross_validate(_NOISE_FOLDS))
     write(output, _core.format_model(model, Extras(problem.labels, noise), True, problem.serials))
@@ -128,20 +130,16 @@ class _Problem:
         seed = 0 if self.options.probability else None
         return LabelSpec(np.argsort(order)[numbers].astype(np.uint32), weights, False, seed)
 
-    def fit(self, weights: Floats | None = None) -> _core.Model:
+    def fit(self, task: Task) -> _core.Model:
         with _progress(self.options) as show:
-            model = _core.fit(
-                self.task._replace(weights=weights), Run(self.options.n_jobs, progress=show)
-            )
-        status, violation, _, _ = model.proof()
-        if status != "Converged":
-            message = f"the fit stalled at a violation of {violation:.3g}; try `svmrs scale`"
-            warnings.warn(message, stacklevel=1)
+            model = _core.fit(task, Run(self.options.n_jobs, progress=show))
+        for notice in model_notices(TYPES[self.options.type], model, vars(self.options)):
+            warnings.warn(notice.text, stacklevel=1)
         return model
 
     def cross_validate(self, folds: int) -> Floats:
         """Each sample's prediction by a model that gave its fold no weight."""
-        count, run = len(self.targets), Run(self.options.n_jobs)
+        count = len(self.targets)
         if count < 2:
             raise ValueError("cross-validation needs at least 2 samples")
         if folds > count:
@@ -152,16 +150,40 @@ class _Problem:
             rows = rows[np.argsort(self.targets[rows], kind="stable")]
         predicted = np.empty(count)
         for fold in range(min(folds, count)):
-            held, weights = rows[fold::folds], np.ones(count)
-            weights[held] = 0
-            model, queries = self.fit(weights), _take(self.table, held)
-            if self.labels and self.options.probability:
-                found = model.predict(queries, "probabilities", run).argmax(axis=1)
-            else:
-                found = model.predict(queries, "decisions" if self.regression else "labels", run)
-            found = found.ravel()
-            predicted[held] = np.take(self.labels, found.astype(int)) if self.labels else found
+            predicted[rows[fold::folds]] = self._predict_held_out(rows[fold::folds])
         return predicted
+
+    def _predict_held_out(self, held: NDArray[np.intp]) -> Floats:
+        weights = np.ones(len(self.targets))
+        weights[held] = 0
+        task, output = self.task._replace(weights=weights), "labels"
+        if classes := task.labels:
+            counted = classes.class_weights > 0
+            sizes = np.bincount(classes.labels)[counted]
+            left = np.bincount(classes.labels, weights) * counted
+            if len(sizes) > 1 and np.count_nonzero(left) == 1:
+                # The fold holds every row of the other classes. As in svm-train, this one wins.
+                return np.full(len(held), float(self.labels[left.argmax()]))
+            name, C, nu, epsilon = task.formulation
+            if name == "NuSVC" and nu <= _largest_nu(sizes):
+                # A nu that suits the file may be too large for what a fold leaves of a small class.
+                nu = min(nu, _largest_nu(left[left > 0]))
+                task = task._replace(formulation=(name, C, nu, epsilon))
+        if self.regression:
+            output = "decisions"
+        elif self.options.probability:
+            output = "probabilities"
+        run = Run(self.options.n_jobs)
+        found = self.fit(task).predict(_take(self.table, held), output, run)
+        if not self.labels:
+            return found.ravel()
+        numbers = found.argmax(axis=1) if output == "probabilities" else found.ravel().astype(int)
+        return np.take(self.labels, numbers).astype(float)
+
+
+def _largest_nu(class_sizes: NDArray[Any]) -> float:
+    """The largest nu that is feasible for every pair of classes."""
+    return float(2 * class_sizes.min() / (class_sizes.min() + class_sizes.max()))
 
 
 def _take(table: Table, rows: NDArray[np.intp]) -> Table:
