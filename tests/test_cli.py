@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_blobs
-from svmrs import SVC, load_libsvm_model, read_libsvm, write_libsvm
+from svmrs import SVC, OneClassSVM, load_libsvm_model, read_libsvm, write_libsvm
 from svmrs._cli import main
 
 needs_libsvm = pytest.mark.skipif(not shutil.which("svm-train"), reason="needs LIBSVM's tools")
@@ -28,8 +29,9 @@ def files(tmp_path, monkeypatch):
 
 
 def write_files(labels, *, precomputed=False):
-    # LIBSVM needs every kernel value written out, so none may be zero.
-    table = np.column_stack([np.arange(300) + 1, 1 + X @ X[TRAIN].T]) if precomputed else X
+    table = (
+        np.column_stack([np.arange(300) + 1, X @ X[TRAIN].T]) if precomputed else sp.csr_array(X)
+    )
     for name, rows in ("train", TRAIN), ("test", TEST):
         write_libsvm(table[rows], labels[rows], name, zero_based=precomputed)
 
@@ -50,7 +52,9 @@ def ours(capfd):
 
 
 def theirs(command):
-    return subprocess.run(f"svm-{command}".split(), check=True, capture_output=True).stdout.decode()
+    return subprocess.run(
+        f"svm-{command}".split(), check=True, capture_output=True, timeout=120
+    ).stdout.decode()
 
 
 def header(path):
@@ -231,6 +235,47 @@ def test_train_and_predict_import_little_and_can_write_to_a_stream():
         "main('train -q train'.split()); main('predict -q test train.model /dev/stdout'.split())\n"
         "assert not {'sklearn', 'scipy', 'tqdm'} & sys.modules.keys()"
     )
-    out = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True).stdout
+    out = subprocess.run(
+        [sys.executable, "-c", script], check=True, capture_output=True, timeout=120
+    ).stdout
     expected = load_libsvm_model("train.model").predict(read_libsvm("test")[0])
     assert_array_equal(np.loadtxt(out.splitlines()), expected)
+
+
+@pytest.mark.parametrize("flags", ["", "-b 1", "-s 1 -n 0.09", "-t 0 -w1 2"])
+@pytest.mark.parametrize("labels", [[1] + [2] * 19, [1] + [2] * 10 + [3] * 9], ids=["two", "three"])
+def test_cross_validation_takes_a_class_of_one_row(flags, labels, ours):
+    write_libsvm(5.0 * np.eye(4)[labels], labels, "train")
+    assert ours(f"train {flags} -v 5 train") == "Cross Validation Accuracy = 95%\n"
+
+
+def test_cross_validation_takes_any_nu_that_suits_the_whole_file(ours):
+    labels = [1] * 2 + [2] * 18
+    write_libsvm(5.0 * np.eye(3)[labels], labels, "train")
+    assert "Accuracy" in ours("train -s 1 -n 0.19 -v 5 train")
+    assert "feasible" in ours("train -s 1 -n 0.5 -v 5 train", 1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "model"),
+    [
+        ("-s 2 -t 0", OneClassSVM(kernel="linear")),
+        ("-e 1e-300", SVC(gamma="auto", tol=1e-300)),
+    ],
+)
+def test_train_gives_the_warnings_of_the_estimator(flags, model, capfd):
+    centred, labels = X - X.mean(axis=0), 2 * (y % 2) - 1
+    write_libsvm(centred, labels, "train")
+    with pytest.warns(UserWarning, match="w = 0|stopped at") as caught:
+        model.fit(centred, labels)
+    assert caught[0].filename == __file__
+    assert main(f"train -q {flags} train".split()) == 0
+    expected = f"svmrs train: warning: {caught[0].message}\n"
+    figure = r"violation of \S+"
+    assert re.sub(figure, "", capfd.readouterr().err) == re.sub(figure, "", expected)
+
+
+@pytest.mark.parametrize("command", ["scale", "tune"])
+def test_a_kernel_matrix_is_never_scaled(command, ours):
+    write_files(y, precomputed=True)
+    assert "precomputed kernel matrix" in ours(f"{command} train", 1)

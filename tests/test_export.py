@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import sklearn
 import svmrs
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
@@ -85,3 +86,11 @@ def test_a_twin_that_disagrees_is_never_returned(monkeypatch):
     monkeypatch.setattr(svm.SVR, "predict", lambda self, X: np.zeros(len(X)))
     with pytest.raises(RuntimeError, match=r"could not reproduce this SVR.*predict differs"):
         SVR().fit(X, y).to_sklearn()
+
+
+@pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="needs the setting")
+@pytest.mark.parametrize("name", ["sparse", "sparse pair", "sparse regression"])
+def test_the_twin_of_a_sparse_model_under_sparse_arrays(name):
+    with sklearn.config_context(sparse_interface="sparray"):
+        model = FITS[name]()
+        assert_allclose(model.to_sklearn().predict(sp.csr_array(X)), model.predict(X), atol=1e-9)

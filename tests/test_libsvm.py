@@ -43,6 +43,9 @@ SPELLINGS = {
     "blank lines": b"\n" + CLEAN.replace(b"\n", b"\n \n"),
     "no final newline": CLEAN[:-1],
     "numbers": b"+1 01:.5 2:0 3:3504.\n-1.0 2:-2.5E-1\n2e0 3:-0\n",
+    "aligned values": b"1 1:  0.5 3:\t3504\n-1 2: -0.25\n2\n",
+    "signed indices": b"1 +1:0.5 +3: 3504\n-1 0000000000000000002:-0.25\n2\n",
+    "hexadecimal": b"0x1 1:0x1p-1 3:0X1.B6P+11\n-0x1p0 2:-0x.4\n2\n",
     "zero-based": b"1 0:0.5 2:3504\n-1 1:-0.25\n2\n",
     "gzip": gzip.compress(CLEAN),
     "bzip2": bz2.compress(CLEAN),
@@ -69,6 +72,9 @@ def test_files_as_people_have_them(content, file):
         (b"1 1:1e999", "not a finite number"),
         (b"1 1:0,5", "not a finite number"),
         (b"1 1:", "not a finite number"),
+        (b"1 1: 2:3", "not a finite number"),
+        (b"1 1:0x", "not a finite number"),
+        (b"1 1:0x1p9999", "not a finite number"),
         (b"1 -1:3", "whole number"),
         (b"1 99999999999999999999:3", "too large"),
         (b"1 2147483647:3", "too large"),
@@ -173,7 +179,9 @@ def test_svm_predict_agrees_with_the_estimator(fit, tmp_path):
     model = fit()
     write_libsvm(X, y, tmp_path / "data")
     svmrs.save_libsvm_model(model, tmp_path / "model")
-    subprocess.run(["svm-predict", "-q", "data", "model", "out"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["svm-predict", "-q", "data", "model", "out"], cwd=tmp_path, check=True, timeout=60
+    )
     assert_allclose(np.loadtxt(tmp_path / "out"), model.predict(X), atol=1e-10)
 
 
@@ -189,7 +197,7 @@ def test_the_estimator_agrees_with_svm_predict(labels, kernel, tmp_path):
         "svm-predict -q data model votes",
         "svm-predict -q -b 1 data model shares",
     ):
-        subprocess.run(command.split(), cwd=tmp_path, check=True)
+        subprocess.run(command.split(), cwd=tmp_path, check=True, timeout=60)
     model = svmrs.load_libsvm_model(tmp_path / "model", n_features=queries.shape[1])
     assert_array_equal(model.predict(queries), np.loadtxt(tmp_path / "votes"))
     header, *rows = (tmp_path / "shares").read_text().splitlines()
@@ -275,3 +283,29 @@ def test_what_a_model_file_cannot_hold_is_refused_by_name(model, labels, name, t
     with pytest.raises(ValueError, match=name):
         svmrs.save_libsvm_model(model.fit(X, labels), tmp_path / "model")
     assert not list(tmp_path.iterdir())
+
+
+@needs_libsvm
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sp.csr_array, sp.coo_matrix])
+def test_libsvm_reads_a_written_kernel_matrix_with_zeros(form, tmp_path):
+    words = 1.0 * (np.random.default_rng(0).random((120, 40)) < 0.08)
+    labels, gram = 1 * (words[:, :20].sum(1) > words[:, 20:].sum(1)), words @ words[:80].T
+    table = np.column_stack([np.arange(120) + 1, gram])
+    for name, rows in ("train", slice(80)), ("test", slice(80, None)):
+        write_libsvm(form(table[rows]), labels[rows], tmp_path / name, zero_based=True)
+    for command in "svm-train -q -t 4 -e 1e-7 train model", "svm-predict -q test model out":
+        subprocess.run(command.split(), cwd=tmp_path, check=True, timeout=60)
+    model = SVC(kernel="precomputed", tol=1e-7).fit(gram[:80], labels[:80])
+    assert_array_equal(np.loadtxt(tmp_path / "out"), model.predict(gram[80:]))
+
+
+def test_only_dense_features_keep_their_zeros(tmp_path):
+    write_libsvm([[3, 0], [0, 2]], [1, 2], tmp_path / "dense")
+    write_libsvm(sp.csr_array([[3, 0], [0, 2]]), [1, 2], tmp_path / "sparse", zero_based=True)
+    assert (tmp_path / "dense").read_text() == "1 1:3 2:0\n2 1:0 2:2\n"
+    assert (tmp_path / "sparse").read_text() == "1 0:3\n2 1:2\n"
+
+
+def test_an_imported_model_claims_no_certificate(file):
+    model = svmrs.load_libsvm_model(file(MODEL))
+    assert np.isnan([model.kkt_violation_, model.objective_, model.duality_gap_]).all()

@@ -45,6 +45,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         return self
 
     def _targets(self, y: Data, weights: Floats | None) -> dict[str, Any]:
+        vars(self).pop("tie_order_", None)
         self.classes_, labels = as_labels(y, self)
         self.class_weight_ = class_weights(self.class_weight, self.classes_, labels, weights)
         seed = check_random_state(self.random_state).randint(2**31) if self._calibrates() else None
@@ -76,7 +77,12 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         """Return the class of each sample."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        labels = self._predict(X, "highest score" if self.break_ties else "labels")
+        if hasattr(self, "tie_order_") and not self.break_ties:
+            # A model from a LIBSVM file. A score is less than a third away from the votes.
+            votes = np.rint(self._predict(X, "scores"))[:, self.tie_order_]
+            labels: NDArray[Any] = self.tie_order_[votes.argmax(axis=1)]
+        else:
+            labels = self._predict(X, "highest score" if self.break_ties else "labels")
         return self.classes_.take(labels.ravel().astype(np.intp))
 
     def _calibrates(self) -> bool:

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from ._files import Outline
 from ._parameters import LIBSVM_KERNELS
+from ._persistence import in_tie_order
 from ._types import Data, Floats
 
 _PROBES = 32
@@ -23,6 +24,8 @@ def to_sklearn(source: Any) -> BaseEstimator:
     kernel_machine = hasattr(source, "support_")
     if kernel_machine:
         _check_expressible(source)
+        _warn_of_ties(source)
+        source = in_tie_order(source)
     try:
         # The warnings would be about the stand-in fit and the probes, and not the caller's.
         with warnings.catch_warnings(action="ignore"):
@@ -49,6 +52,22 @@ def _check_expressible(source: Any) -> None:
         raise ValueError("scikit-learn's SVC is one-vs-one; fit with multi_class='ovo'")
     if not all(outline.present):
         raise ValueError("scikit-learn cannot hold a class of zero weight; fit without its rows")
+
+
+def _warn_of_ties(source: Any) -> None:
+    if len(getattr(source, "classes_", ())) > 2 and source.break_ties:
+        warnings.warn(
+            "scikit-learn keeps break_ties=True, but skl2onnx ignores it and gives a tied vote to "
+            "the first class; in ONNX, take the class of the highest score instead of the label",
+            stacklevel=4,
+        )
+    if hasattr(source, "tie_order_"):
+        warnings.warn(
+            "scikit-learn gives a tied vote to the first of classes_, so to predict the same the "
+            "export has them in the LIBSVM file's order, as do its columns of scores and "
+            "probabilities. Scorers such as roc_auc_ovr need them sorted: score the svmrs model",
+            stacklevel=4,
+        )
 
 
 def _shared_parameters(source: Any, twin: Any) -> dict[str, Any]:
@@ -82,10 +101,15 @@ def _kernel_twin(source: Any) -> Any:
         twin.support_vectors_ = sp.csr_matrix(twin.support_vectors_)
         coefficients = _fully_stored(coefficients)
     twin.support_, twin.shape_fit_ = model.support(), source.shape_fit_
-    twin.dual_coef_, twin.intercept_ = coefficients, intercepts
-    # LIBSVM, inside, favours the first of two classes.
+    # LIBSVM, inside, is positive for the first of two classes.
     sign = -1.0 if len(outline.present) == 2 else 1.0
-    twin._dual_coef_, twin._intercept_ = sign * coefficients, sign * intercepts
+    twin.dual_coef_, twin._dual_coef_ = coefficients, sign * coefficients
+    twin.intercept_, twin._intercept_ = intercepts, sign * intercepts
+    if not is_regressor(source):
+        # In that sign, a decision of exactly zero is positive here and negative in LIBSVM.
+        # scikit-learn predicts from the private intercepts, and skl2onnx reads the public ones.
+        twin._intercept_ = sign * intercepts + model.tie_margins()
+        twin.intercept_ = sign * _keeping_ties_in_float32(twin._intercept_)
     twin._gamma, twin.fit_status_ = gamma, source.fit_status_
     twin._n_support = np.resize(model.support_counts(), max(2, len(outline.present)))
     if is_classifier(source):
@@ -94,6 +118,20 @@ def _kernel_twin(source: Any) -> Any:
     elif not is_regressor(source):
         twin.offset_ = source.offset_.copy()
     return twin
+
+
+def _keeping_ties_in_float32(intercepts: Floats) -> Floats:
+    """LIBSVM's intercepts, moved by a few roundoffs so that float32 keeps each tie on its side.
+
+    An intercept that includes a tie margin needs more digits than float32 has, and its ties are
+    positive. A round one is from a LIBSVM file, whose ties are negative. None changes its sign,
+    which decides the rows that are far from every support vector.
+    """
+    single = np.finfo(np.float32)
+    side = np.where(intercepts == intercepts.astype(np.float32), -1.0, 1.0)
+    sizes = np.abs(intercepts + side * 4 * float(single.eps) * np.abs(intercepts))
+    moved: Floats = np.where(intercepts > 0, 1.0, -1.0) * np.maximum(sizes, float(single.tiny))
+    return moved
 
 
 def _fully_stored(values: Floats) -> Data:

@@ -113,6 +113,15 @@ class DataFile(NamedTuple):
         return self.values, self.indices, self.starts, shape
 
 
+def are_serial_numbers(column: Floats) -> bool:
+    """Whether a column numbers its rows consecutively, as the first of a kernel matrix does."""
+    numbers = np.sort(column)
+    if not (numbers[0] >= 1 and numbers[0].is_integer()):
+        return False
+    # One row shows no run of numbers, so it must be the first.
+    return bool((np.diff(numbers) == 1).all() if len(numbers) > 1 else numbers[0] == 1)
+
+
 class Extras(NamedTuple):
     """What a LIBSVM model file holds beside the core's model."""
 

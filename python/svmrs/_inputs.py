@@ -105,7 +105,8 @@ def as_sparse(matrix: Table) -> Data:
     """A CSR matrix of the kind that scikit-learn is set to return."""
     config = sklearn.get_config()  # type: ignore[attr-defined, no-untyped-call]
     kind = sp.csr_array if config.get("sparse_interface") == "sparray" else sp.csr_matrix
-    return kind(matrix[:3], shape=matrix[3]) if isinstance(matrix, tuple) else kind(matrix)
+    # Only csr_matrix narrows the indices to 32 bits where they fit, as scikit-learn's SVMs need.
+    return kind(sp.csr_matrix(matrix[:3], shape=matrix[3]) if isinstance(matrix, tuple) else matrix)
 
 
 def features(estimator: Any, X: Data, *, reset: bool) -> Table:

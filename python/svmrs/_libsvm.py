@@ -7,11 +7,20 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._files import DataFile, Extras, FilePath, Outline, integer_labels, read_model, write
+from ._files import (
+    DataFile,
+    Extras,
+    FilePath,
+    Outline,
+    are_serial_numbers,
+    integer_labels,
+    read_model,
+    write,
+)
 from ._inputs import as_sparse, as_table, as_values
 from ._machine import KernelMachine
 from ._parameters import BOOLEAN, NONE, check_parameters, integer
-from ._persistence import ESTIMATORS, predictor, with_model
+from ._persistence import ESTIMATORS, in_tie_order, predictor, with_model
 from ._types import Data
 
 _RULES = {"n_features": NONE | integer(1, 2**31 - 1), "zero_based": NONE | BOOLEAN}
@@ -83,10 +92,19 @@ def _first_index(
 def write_libsvm(X: Data, y: Data, path: FilePath, *, zero_based: bool = False) -> None:
     """Write samples X and numeric labels y in LIBSVM's format, with every digit that they need.
 
+    The zeros of a dense X are written, because LIBSVM finds the values of a precomputed kernel by
+    their position in the line. A sparse X leaves them out, unless it is laid out as a kernel
+    matrix: ``zero_based``, with the rows' serial numbers in its first column.
+
     The file is replaced in one step, and compressed if its name ends in .gz, .bz2 or .xz.
     """
     check_parameters("write_libsvm", locals(), _RULES)
-    write(path, _core.format_data(as_table(X), as_values(y, write_libsvm), bool(zero_based), False))
+    table = as_table(X)
+    if zero_based and isinstance(table, tuple):
+        matrix = as_sparse(table)
+        if are_serial_numbers(matrix[:, [0]].toarray().ravel()):
+            table = matrix.toarray()
+    write(path, _core.format_data(table, as_values(y, write_libsvm), bool(zero_based), False))
 
 
 def load_libsvm_model(
@@ -94,8 +112,9 @@ def load_libsvm_model(
 ) -> Any:
     """Return the fitted SVC, NuSVC, SVR, NuSVR or OneClassSVM in a model file of svm-train.
 
-    The file does not hold C, nu or epsilon, so those keep their defaults. With more than two
-    classes, ``classes_`` has the file's order, because a tied vote goes to the first.
+    The file does not hold C, nu or epsilon, so those keep their defaults. ``classes_`` is sorted.
+    A tied vote goes to the class that the file lists first, as in LIBSVM; if the file's order is
+    not the sorted one, ``classes_[tie_order_]`` gives it.
 
     Parameters
     ----------
@@ -122,7 +141,9 @@ def load_libsvm_model(
     rows = outline.width if outline.kernel == "precomputed" else len(model.support())
     estimator.shape_fit_ = rows, outline.width
     if extras.labels:
-        estimator.classes_ = np.array(extras.labels)
+        estimator.classes_, order = np.sort(extras.labels), np.argsort(extras.labels)
+        if estimator.classes_.tolist() != extras.labels:
+            model, estimator.tie_order_ = model.renumbered(order.tolist()), np.argsort(order)
         estimator.class_weight_ = np.ones(len(extras.labels))
         estimator.probability = bool(model.sigmoids())
     if extras.laplace_scale is not None:
@@ -141,7 +162,7 @@ def save_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) -
     svm-predict will read give the first column the index 0.
     """
     check_parameters("save_libsvm_model", locals(), _RULES)
-    machine = predictor(model)
+    machine = in_tie_order(predictor(model))
     if not isinstance(machine, KernelMachine):
         name = type(machine).__name__
         raise TypeError(f"LIBSVM's format holds kernel machines such as SVC, and not a {name}")

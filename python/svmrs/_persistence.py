@@ -1,5 +1,6 @@
 """Saved estimators: the core's model, with a JSON description of the estimator around it."""
 
+import copy
 import json
 import warnings
 from typing import Any
@@ -25,7 +26,7 @@ ESTIMATORS: dict[str, Any] = {
 }
 _BESIDE_THE_MODEL = (
     *("classes_", "class_weight_", "feature_names_in_", "n_features_in_", "shape_fit_"),
-    *("density_marks_", "laplace_scale_"),
+    *("density_marks_", "laplace_scale_", "tie_order_"),
 )
 """The attributes of a kernel machine that do not follow from the core's model."""
 
@@ -71,6 +72,16 @@ def with_model(machine: KernelMachine, model: _core.Model) -> KernelMachine:
     vars(machine).update(_model=model, _function=None)
     machine._publish()
     return machine
+
+
+def in_tie_order(machine: Any) -> Any:
+    """An estimator that predicts the same, and gives a tied vote to the first of its classes_."""
+    if not hasattr(machine, "tie_order_"):
+        return machine
+    listed, order = copy.copy(machine), machine.tie_order_
+    del listed.tie_order_
+    listed.classes_, listed.class_weight_ = machine.classes_[order], machine.class_weight_[order]
+    return with_model(listed, machine._model.renumbered(order.tolist()))
 
 
 def _core_model(estimator: Any) -> _core.Model:
@@ -144,6 +155,8 @@ def _restore(description: dict[str, Any], model: _core.Model) -> Any:
     sizes = estimator.n_features_in_, len(estimator.classes_) if is_classifier(estimator) else 0
     if sizes != (outline.width, len(outline.present)):
         raise ValueError("its features or classes are not those of the model")
+    if sorted(getattr(estimator, "tie_order_", range(sizes[1]))) != list(range(sizes[1])):
+        raise ValueError("tie_order_ does not list each class once")
     if isinstance(estimator, KernelMachine):
         if name != outline.estimator:
             raise ValueError(f"the model is that of a {outline.estimator}")

@@ -1,5 +1,7 @@
 //! How a classifier's machines relate to its classes.
 
+use std::ops::Range;
+
 use super::DecisionFunction;
 use crate::calibration::couple;
 use crate::data::PANEL;
@@ -35,6 +37,11 @@ impl Classes {
 
     pub(crate) fn is_paired(&self) -> bool {
         self.multiclass == Multiclass::OneVsOne && self.len() > 2
+    }
+
+    /// The place of the classes a < b among the [`pairs`].
+    pub(super) fn pair_number(&self, a: usize, b: usize) -> usize {
+        a * (2 * self.len() - a - 1) / 2 + b - a - 1
     }
 
     /// The positive and the negative class of each machine, where `None` is all the others.
@@ -102,9 +109,7 @@ impl Classes {
         }
         let present: Vec<usize> = (0..len).filter(|&class| self.present[class]).collect();
         let shares = if self.is_paired() {
-            // The place of (a, b) among the `pairs`.
-            let machine = |a: usize, b: usize| a * (2 * len - a - 1) / 2 + b - a - 1;
-            couple(present.len(), |i, j| positive(machine(present[i], present[j])))
+            couple(present.len(), |i, j| positive(self.pair_number(present[i], present[j])))
         } else {
             present.iter().map(|&class| positive(class).max(f64::MIN_POSITIVE)).collect()
         };
@@ -116,6 +121,12 @@ impl Classes {
 /// The pairs a < b of `len` classes, in the order of their machines.
 pub(crate) fn pairs(len: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..len).flat_map(move |a| (a + 1..len).map(move |b| (a, b)))
+}
+
+/// The support vectors of each class, which lie together, from their `counts`.
+pub(crate) fn class_spans(counts: &[u32]) -> Vec<Range<u32>> {
+    let span = |end: &mut u32, &count| Some(std::mem::replace(end, *end + count)..*end);
+    counts.iter().scan(0, span).collect()
 }
 
 /// The first class with the highest score in a lane.

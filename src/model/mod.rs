@@ -4,11 +4,12 @@ mod classes;
 mod expansion;
 mod linear;
 mod predict;
+mod renumber;
 
 use std::sync::OnceLock;
 
 pub use classes::{Classes, Multiclass};
-pub(crate) use classes::{pairs, winner};
+pub(crate) use classes::{class_spans, pairs, winner};
 use expansion::Expansion;
 pub use linear::LinearModel;
 #[cfg(feature = "python")]

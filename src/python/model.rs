@@ -98,6 +98,14 @@ impl PyModel {
         self.per_machine(py, |machine| machine.intercept)
     }
 
+    fn tie_margins<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        self.per_machine(py, DecisionFunction::tie_margin)
+    }
+
+    fn renumbered(&self, order: Vec<usize>) -> PyResult<Self> {
+        Ok(Self(self.0.renumbered(&order)?))
+    }
+
     fn iterations<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
         self.per_machine(py, |machine| machine.certificate.iterations as i64)
     }

@@ -33,7 +33,9 @@ pub struct Certificate {
 impl std::iter::Sum for Certificate {
     fn sum<I: Iterator<Item = Self>>(certificates: I) -> Self {
         certificates.fold(Self::default(), |a, b| Self {
-            violation: a.violation.max(b.violation),
+            // NaN means that there is no certificate, and `f64::max` would drop it.
+            violation: if a.violation.is_nan() || a.violation > b.violation { a } else { b }
+                .violation,
             objective: a.objective + b.objective,
             duality_gap: a.duality_gap + b.duality_gap,
             iterations: a.iterations.saturating_add(b.iterations),

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from .._files import DataFile, reading
+from .._files import DataFile, are_serial_numbers, reading
 from .._types import Data, Floats
 
 Interval = tuple[float, float]
@@ -26,6 +26,12 @@ class Ranges:
 
     @classmethod
     def fit(cls, data: DataFile, limits: Interval, target_limits: Interval | None) -> "Ranges":
+        serials = data.values[data.indices == 0]
+        if len(serials) == len(data.labels) == data.largest_index and are_serial_numbers(serials):
+            raise ValueError(
+                "the file is a precomputed kernel matrix, which scaling would corrupt; scale the "
+                "features before you compute the kernel"
+            )
         indices, places, counts = np.unique(data.indices, return_inverse=True, return_counts=True)
         # A feature that some line leaves out has been zero.
         lows = np.where(counts < len(data.labels), 0.0, np.inf)

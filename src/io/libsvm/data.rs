@@ -1,6 +1,6 @@
 //! Data files: a line `label index:value ...` for each sample.
 
-use super::print::{Digits, first_index, push_number, push_row};
+use super::print::{Digits, Zeros, first_index, push_number, push_row};
 use super::text::{self, Line, Rows, at_line, finite, quoted};
 use crate::data::Matrix;
 use crate::error::{Error, Result, ensure, invalid};
@@ -55,7 +55,8 @@ fn label_fault(label: &[u8], line: &[u8]) -> Error {
     }
 }
 
-/// The text of a data file. Zeros are left out.
+/// The text of a data file. Every stored value is written, so a dense matrix keeps its zeros:
+/// LIBSVM finds the values of a precomputed kernel by their position in the line.
 pub fn format_data(
     x: &Matrix,
     labels: &[f64],
@@ -71,7 +72,7 @@ pub fn format_data(
     for (row, &label) in labels.iter().enumerate() {
         ensure!(label.is_finite(), "y contains {label} at row {row}");
         push_number(&mut out, label);
-        push_row(&mut out, x, row, first, digits);
+        push_row(&mut out, x, row, first, digits, Zeros::Keep);
     }
     Ok(out)
 }

@@ -7,8 +7,6 @@ mod read_model;
 mod text;
 mod write_model;
 
-use std::ops::Range;
-
 pub use data::{Dataset, format_data};
 pub use print::Digits;
 pub use read_model::{LibsvmModel, parse_model};
@@ -16,6 +14,7 @@ pub use text::Rows;
 pub use write_model::format_model;
 
 use crate::formulation::Formulation;
+use crate::model::{Classes, Parts};
 
 /// What a model file holds that a [`Model`](crate::Model) does not.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -39,8 +38,9 @@ fn type_name(formulation: Formulation) -> &'static str {
     }
 }
 
-/// The support vectors of each class, which lie together, from their `counts`.
-fn class_spans(counts: &[u32]) -> Vec<Range<u32>> {
-    let span = |end: &mut u32, &count| Some(std::mem::replace(end, *end + count)..*end);
-    counts.iter().scan(0, span).collect()
+/// Whether the model counts a decision of exactly zero as positive. LIBSVM never does, so the
+/// intercepts of such a model move by their tie margins on the way into and out of a file.
+fn zero_is_positive(parts: &Parts) -> bool {
+    matches!(parts.formulation, Formulation::OneClass { .. })
+        || parts.classes.as_ref().is_some_and(Classes::is_paired)
 }

@@ -21,10 +21,24 @@ pub(super) fn push_number(out: &mut Vec<u8>, value: f64) {
     out.extend(text.strip_suffix(".0").unwrap_or(text).as_bytes());
 }
 
-/// Ends a line with the nonzero entries of a row, whose first column has the index `first`.
-pub(super) fn push_row(out: &mut Vec<u8>, x: &Matrix, row: usize, first: usize, digits: Digits) {
+/// Whether the zeros that a matrix stores are written.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Zeros {
+    Keep,
+    Omit,
+}
+
+/// Ends a line with the entries of a row, whose first column has the index `first`.
+pub(super) fn push_row(
+    out: &mut Vec<u8>,
+    x: &Matrix,
+    row: usize,
+    first: usize,
+    digits: Digits,
+    zeros: Zeros,
+) {
     x.row(row).for_each(|column, value| {
-        if value != 0.0 {
+        if value != 0.0 || zeros == Zeros::Keep {
             write!(out, " {}:", column + first).expect("a vector grows");
             let rounded =
                 (digits == Digits::Six).then(|| finite(format!("{value:.5e}").as_bytes()));

@@ -2,19 +2,19 @@
 
 use super::header::Header;
 use super::text::{self, LARGEST_INDEX, Line, Rows, at_line, finite, quoted};
-use super::{Extras, class_spans};
+use super::{Extras, zero_is_positive};
 use crate::calibration::Sigmoid;
 use crate::data::Matrix;
 use crate::error::{Result, ensure, invalid};
 use crate::io::check::{UNPROVEN, checked};
-use crate::model::{Classes, DecisionFunction, Model, Multiclass, Parts, pairs};
+use crate::model::{Classes, DecisionFunction, Model, Multiclass, Parts, class_spans, pairs};
 
 /// The contents of a model file.
 pub struct LibsvmModel {
     /// The file has no C, ν, ε or certificate, so those are LIBSVM's defaults and NaN.
     pub model: Model,
     /// Two classes are numbered in ascending order. More keep the order of the file, because a
-    /// tied vote goes to the first.
+    /// tied vote goes to the first; [`Model::renumbered`] can sort them.
     pub extras: Extras,
     /// The labels in the order of the file.
     pub listed_labels: Vec<i32>,
@@ -48,16 +48,12 @@ pub fn parse_model(
         let (labels, mut counts) = header.classes(class_count, total)?;
         let mut machines = vectors.machines(&counts, &rho, header.sigmoids(machine_count)?)?;
         (extras.labels, listed_labels) = (labels.clone(), labels);
-        // A lone machine favours the second class here, and the first in the file.
-        match extras.labels[..] {
-            [first, second] if first < second => negate(&mut machines[0]),
-            [_, _] => {
-                order.rotate_left(counts[0] as usize);
-                rotate_terms(&mut machines[0], counts[1], total as u32);
-                extras.labels.reverse();
-                counts.reverse();
-            }
-            _ => {}
+        // A lone machine is positive for the second class here, and for the first in the file.
+        if class_count == 2 {
+            order.rotate_left(counts[0] as usize);
+            rotate_terms(&mut machines[0], counts[1], total as u32);
+            extras.labels.reverse();
+            counts.reverse();
         }
         let present = vec![true; class_count];
         classes =
@@ -73,7 +69,7 @@ pub fn parse_model(
     let (basis, support, training_rows) = match kernel {
         Some(kernel) => {
             let matrix = features(vectors.rows, zero_based, least_features)?.select(&order);
-            (Some((kernel, matrix)), Vec::from_iter(0..total as u32), total)
+            (Some((kernel, matrix)), order, total)
         }
         None => {
             let first = u32::from(zero_based != Some(true));
@@ -84,7 +80,15 @@ pub fn parse_model(
         }
     };
     let training_rows = training_rows.max(1);
-    let model = checked(Parts { formulation, classes, training_rows, support, basis, machines })?;
+    let mut parts = Parts { formulation, classes, training_rows, support, basis, machines };
+    if zero_is_positive(&parts) {
+        parts.machines.iter_mut().for_each(|machine| machine.intercept -= machine.tie_margin());
+    }
+    let mut model = checked(parts)?;
+    if class_count == 2 && !extras.labels.is_sorted() {
+        model = model.renumbered(&[1, 0])?;
+        extras.labels.reverse();
+    }
     Ok(LibsvmModel { model, extras, listed_labels })
 }
 
@@ -136,9 +140,7 @@ impl Vectors {
                 len == 2 || terms.iter().all(|term| (term.1 > 0.0) == members[a].contains(&term.0)),
                 "a support vector's coefficient has the sign of another class"
             );
-            // Far from all vectors the decision is −rho, and LIBSVM's second class wins a zero.
-            let intercept = if rho == 0.0 { -f64::MIN_POSITIVE } else { -rho };
-            Ok(DecisionFunction { terms, intercept, sigmoid, certificate: UNPROVEN })
+            Ok(DecisionFunction { terms, intercept: -rho, sigmoid, certificate: UNPROVEN })
         };
         pairs(len).zip(rho).zip(sigmoids).map(machine).collect()
     }
@@ -148,15 +150,6 @@ impl Vectors {
 fn rotate_terms(machine: &mut DecisionFunction, shift: u32, total: u32) {
     machine.terms.iter_mut().for_each(|term| term.0 = (term.0 + shift) % total);
     machine.terms.sort_by_key(|term| term.0);
-}
-
-/// Makes it favour the other class.
-fn negate(machine: &mut DecisionFunction) {
-    machine.terms.iter_mut().for_each(|term| term.1 = -term.1);
-    machine.intercept = -machine.intercept;
-    if let Some(sigmoid) = &mut machine.sigmoid {
-        sigmoid.offset = -sigmoid.offset;
-    }
 }
 
 fn features(mut rows: Rows, zero_based: Option<bool>, least: usize) -> Result<Matrix<'static>> {

@@ -45,7 +45,28 @@ pub(super) fn quoted(word: &[u8]) -> String {
 }
 
 pub(super) fn finite(word: &[u8]) -> Option<f64> {
-    fast_float2::parse(word).ok().filter(|value: &f64| value.is_finite())
+    let value = fast_float2::parse(word).ok().or_else(|| hexadecimal(word));
+    value.filter(|value| value.is_finite())
+}
+
+/// A number such as `-0x1.8p3`, which C prints with `%a` and LIBSVM reads.
+#[cold]
+fn hexadecimal(word: &[u8]) -> Option<f64> {
+    let word = str::from_utf8(word).ok()?.to_ascii_lowercase();
+    let (sign, unsigned) = word.split_once("0x")?;
+    let (digits, exponent) = unsigned.split_once('p').unwrap_or((unsigned, "0"));
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let digits = Some([whole, fraction].concat()).filter(|digits| !digits.starts_with('+'))?;
+    let mantissa = u128::from_str_radix(&digits, 16).ok()? as f64;
+    let exponent = f64::from(exponent.parse::<i16>().ok()?) - 4.0 * fraction.len() as f64;
+    // The power is applied in halves, since the whole may underflow where the number does not.
+    let half = (exponent / 2.0).floor();
+    let value = mantissa * half.exp2() * (exponent - half).exp2();
+    match sign {
+        "" | "+" => Some(value),
+        "-" => Some(-value),
+        _ => None,
+    }
 }
 
 /// CSR parts whose columns are the indices as the file has them. Zeros are not stored.
@@ -75,9 +96,7 @@ impl Rows {
     pub(super) fn push(&mut self, number: usize, Line(mut rest): Line) -> Result<()> {
         let mut least = 0;
         while !rest.is_empty() {
-            let Some((index, value, after)) = entry(rest) else {
-                return Err(entry_fault(Line(rest).next().unwrap_or_default()));
-            };
+            let (index, value, after) = plain_entry(rest).map_or_else(|| any_entry(rest), Ok)?;
             ensure!(index >= least, "index {index} follows {}; indices must ascend", least - 1);
             if index == 0 {
                 self.line_with_zero.get_or_insert(number);
@@ -94,9 +113,9 @@ impl Rows {
     }
 }
 
-/// The `index:value` that starts the text, and the text from the next word on.
+/// The quick reading of [`any_entry`], for an entry that is written in the usual way.
 #[inline]
-fn entry(text: &[u8]) -> Option<(u32, f64, &[u8])> {
+fn plain_entry(text: &[u8]) -> Option<(u32, f64, &[u8])> {
     let (index, digits) = leading_digits(text);
     let text = text[digits..].strip_prefix(b":")?;
     // Counts and flags are the commonest values, and need no float parser.
@@ -116,20 +135,29 @@ fn leading_digits(text: &[u8]) -> (u64, usize) {
     digits.fold((0, 0), |(value, len), digit| (10 * value + u64::from(digit - b'0'), len + 1))
 }
 
+/// The `index:value` that starts the text, and the text from the next word on. As in svm-train,
+/// the index may have a sign, and spaces may follow the colon.
 #[cold]
-fn entry_fault(word: &[u8]) -> Error {
-    let shown = quoted(word);
-    let Some(colon) = memchr::memchr(b':', word) else {
-        return invalid!(
-            "expected index:value, found {shown}; a table of plain columns is not LIBSVM's format"
-        );
+fn any_entry(text: &[u8]) -> Result<(u32, f64, &[u8])> {
+    let word = Line(text).next().unwrap_or_default();
+    let colon = memchr::memchr(b':', word).ok_or_else(|| {
+        invalid!(
+            "expected index:value, found {}; a table of plain columns is not LIBSVM's format",
+            quoted(word)
+        )
+    })?;
+    let mut rest = Line(text[colon + 1..].trim_ascii_start());
+    let value = rest.next().and_then(finite);
+    let shown = || quoted(text[..text.len() - rest.0.len()].trim_ascii_end());
+    let index = str::from_utf8(&word[..colon]).ok().and_then(|index| index.parse::<i128>().ok());
+    let Some(index @ 0..) = index else {
+        return Err(invalid!("the index in {} is not a whole number from 0 up", shown()));
     };
-    let (index, value) = (&word[..colon], &word[colon + 1..]);
-    if index.is_empty() || !index.iter().all(u8::is_ascii_digit) {
-        invalid!("the index in {shown} is not a whole number from 0 up")
-    } else if finite(value).is_some() {
-        invalid!("the index in {shown} is too large; the limit is {LARGEST_INDEX}")
-    } else {
-        invalid!("the value in {shown} is not a finite number")
-    }
+    let value = value.ok_or_else(|| invalid!("the value in {} is not a finite number", shown()))?;
+    ensure!(
+        index <= LARGEST_INDEX.into(),
+        "the index in {} is too large; the limit is {LARGEST_INDEX}",
+        shown()
+    );
+    Ok((index as u32, value, rest.0))
 }

@@ -1,10 +1,10 @@
 //! Writes model files for svm-predict.
 
-use super::print::{Digits, first_index, push_number, push_row};
-use super::{Extras, class_spans, type_name};
+use super::print::{Digits, Zeros, first_index, push_number, push_row};
+use super::{Extras, type_name, zero_is_positive};
 use crate::error::{Result, ensure, invalid};
 use crate::kernel::{Family, Kernel};
-use crate::model::{Classes, DecisionFunction, Model, Parts};
+use crate::model::{Classes, DecisionFunction, Model, Parts, class_spans};
 
 /// The text of a model file. For a precomputed kernel, `serial_numbers` may say what the data
 /// files call each training row; by default they count from one.
@@ -30,8 +30,11 @@ pub fn format_model(
         Some(Family::Linear { constant }) => constant,
         _ => 0.0,
     };
-    let rho =
-        |m: &&DecisionFunction| -m.intercept - m.terms.iter().map(|t| constant * t.1).sum::<f64>();
+    let rho = |machine: &&DecisionFunction| {
+        let margin = if zero_is_positive(parts) { machine.tie_margin() } else { 0.0 };
+        let shares = machine.terms.iter().map(|term| constant * term.1);
+        0.0 - (machine.intercept + margin) - shares.sum::<f64>()
+    };
     push_field(&mut out, "rho", layout.machines.iter().map(rho));
     if let Some(classes) = &parts.classes {
         ensure!(extras.labels.len() == classes.len(), "{} labels are needed", classes.len());
@@ -54,7 +57,7 @@ pub fn format_model(
         out.pop();
         if let Some((_, vectors)) = &parts.basis {
             let first = first_index(vectors, zero_based)?;
-            push_row(&mut out, vectors, vector, first, Digits::Exact);
+            push_row(&mut out, vectors, vector, first, Digits::Exact, Zeros::Omit);
         } else {
             let row = parts.support[vector];
             let number = serial_numbers.map_or(row + 1, |numbers| numbers[row as usize]);
