@@ -161,6 +161,14 @@ impl<'a> Matrix<'a> {
         &self.values
     }
 
+    /// How it lies in memory, if it is dense.
+    pub fn order(&self) -> Option<Order> {
+        match self.layout {
+            Layout::Dense(order) => Some(order),
+            Layout::Sparse { .. } => None,
+        }
+    }
+
     /// The column indices and row starts of a sparse matrix.
     pub fn sparsity(&self) -> Option<(&[u32], &[usize])> {
         match &self.layout {

@@ -3,6 +3,9 @@
 //! A tile of kernel values pairs *sources*, whose entries are broadcast, with a *panel* of samples
 //! that lie across the vector lanes.
 
+mod block;
+mod columns;
+mod gram;
 mod interleaved;
 mod matrix;
 mod packing;
@@ -10,6 +13,8 @@ mod row;
 mod sparse;
 mod summary;
 
+#[allow(unused_imports)]
+pub(crate) use gram::dot_products;
 pub(crate) use interleaved::{Encoding, Interleaved};
 pub(crate) use matrix::zeros;
 pub use matrix::{Matrix, Order, Values};
