@@ -13,6 +13,7 @@ pub(super) struct Line {
     base: f64,
     bend: f64,
     longest: f64,
+    value: f64,
 }
 
 impl Line {
@@ -26,7 +27,7 @@ impl Line {
         match objective.penalty {
             Penalty::L2 => {
                 let base = pairs.map(|(w, d)| dot(w, d)).sum();
-                Self { base, bend: 2.0 * objective.penalty_of(direction), longest: 1e9 }
+                Self { base, bend: 2.0 * objective.penalty_of(direction), longest: 1e9, value }
             }
             // An L1 penalty lies below its chord, and a whole step keeps the zeros exact.
             Penalty::L1 => {
@@ -34,7 +35,7 @@ impl Line {
                 let base = entries.map(|(w, d)| (w + d).abs() - w.abs()).sum();
                 // A flat model can give a vast step, but no better point has a penalty above `value`.
                 let longest = (4.0 * value / objective.penalty_of(direction)).min(1.0);
-                Self { base, bend: 0.0, longest }
+                Self { base, bend: 0.0, longest, value }
             }
         }
     }
@@ -54,7 +55,9 @@ impl Line {
         for trial in 1.. {
             let slope = self.base + length * self.bend - rate(length);
             let at_end = slope < 0.0 && length >= self.longest;
-            if slope.abs() <= -FLAT * initial || at_end || trial == MOST_TRIALS {
+            // Past the minimum, a gentle slope can still have climbed far over a long step.
+            let is_flat = slope.abs() <= -FLAT * initial && slope * length <= 0.01 * self.value;
+            if is_flat || at_end || trial == MOST_TRIALS {
                 break;
             }
             if slope < 0.0 {
