@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from . import plot as plot
     from ._classifiers import SVC, NuSVC
     from ._core import simd_level
+    from ._deploy.export import to_c, to_onnx
     from ._diagnose import Diagnosis, diagnose
     from ._findings import Finding
     from ._libsvm import load_libsvm_model, read_libsvm, save_libsvm_model, write_libsvm
@@ -41,6 +42,8 @@ __all__ = [
     "save_libsvm_model",
     "shapley_values",
     "simd_level",
+    "to_c",
+    "to_onnx",
     "write_libsvm",
 ]
 
@@ -50,6 +53,7 @@ _OPTIONAL = ("dask", "plot")
 _HOMES = {
     "_classifiers": ("SVC", "NuSVC"),
     "_core": ("simd_level",),
+    "_deploy.export": ("to_c", "to_onnx"),
     "_diagnose": ("Diagnosis", "diagnose"),
     "_findings": ("Finding",),
     "_libsvm": ("load_libsvm_model", "read_libsvm", "save_libsvm_model", "write_libsvm"),

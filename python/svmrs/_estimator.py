@@ -6,6 +6,8 @@ import pprint
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
 from typing import Any, ClassVar
 
 from sklearn.base import BaseEstimator
@@ -81,6 +83,19 @@ class Estimator(BaseEstimator):
 
         return to_sklearn(self._predictor())
 
+    def onnx_parser(self) -> Any:
+        """For skl2onnx, which finds an estimator's converter through this and the next two."""
+        _skl2onnx_hooks().register(self)
+        return partial(_skl2onnx_hooks().declare_outputs, self)
+
+    def onnx_shape_calculator(self) -> Any:
+        """For skl2onnx."""
+        return _skl2onnx_hooks().keep_shapes
+
+    def onnx_converter(self) -> Any:
+        """For skl2onnx."""
+        return _skl2onnx_hooks().convert
+
     def _predictor(self) -> Any:
         """The fitted estimator that does the predicting: this one, or a search's best."""
         check_is_fitted(self)
@@ -129,6 +144,10 @@ class Estimator(BaseEstimator):
         for text, about_convergence in notices:
             category = ConvergenceWarning if about_convergence else UserWarning
             warnings.warn(text, category, stacklevel=stacklevel)
+
+
+def _skl2onnx_hooks() -> Any:
+    return import_module("svmrs._deploy.skl2onnx_hooks")
 
 
 def _is_editable(value: object) -> bool:
