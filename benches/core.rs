@@ -70,8 +70,8 @@ fn peak<T: faer::traits::RealField + From<f32>>() -> f64 {
     2e-9 * side.pow(3) as f64 / best_seconds(product)
 }
 
-/// Prediction is nothing but tiles: labels from samples rounded to `i16` where that is quicker,
-/// and decision values in `f64`.
+/// Prediction is nothing but tiles: labels from `f32` sums, and
+/// decision values in `f64`.
 fn report_tiles() {
     let control = Control::default().with_threads(Some(1));
     for (name, output, peak) in
@@ -83,7 +83,7 @@ fn report_tiles() {
             let seconds = best_seconds(|| {
                 drop(black_box(model.predict(Queries::Samples(&queries), output, &control)))
             });
-            let rate = 1e-9 * (queries.rows() * model.parts().support.len()) as f64 / seconds;
+            let rate = 1e-9 * (queries.rows() * model.vector_count()) as f64 / seconds;
             let share = 200.0 * rate * features as f64 / peak;
             println!(
                 "tiles/{name}/{features}: {rate:.2} G values/s, {share:.0}% of {peak:.0} GFLOP/s ({})",

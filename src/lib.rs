@@ -1,28 +1,16 @@
 //! Fast support vector machines that prove their optimum.
 //!
 //! ```
-//! use svmrs::*;
+//! use svmrs::{Matrix, Svm};
 //!
-//! let values = [0.0, 0.0, 1.0, 1.0, 0.0, 1.0, 1.0, 0.0];
-//! let x = Matrix::dense(&values[..], [4, 2], Order::Rows)?;
-//! let task = Task {
-//!     formulation: Formulation::CSvc { c: 10.0 },
-//!     samples: Samples::Features(&x, Family::Rbf, Gamma::Scale),
-//!     targets: Targets::Classes(Labels {
-//!         labels: &[0, 0, 1, 1],
-//!         class_weights: &[1.0, 1.0],
-//!         multiclass: Multiclass::OneVsOne,
-//!         calibration: None,
-//!     }),
-//!     weights: None,
-//!     start: None,
-//! };
-//! let control = Control::default();
-//! let model = task.fit(&Options::default(), &control)?;
-//! let labels = model.predict(Queries::Samples(&x), Output::Labels, &control)?;
-//! assert_eq!(labels, [0.0, 0.0, 1.0, 1.0]);
-//! # Ok::<(), Error>(())
+//! let x = Matrix::from_rows(&[[0.0, 0.0], [1.0, 1.0], [0.0, 1.0], [1.0, 0.0]])?;
+//! let model = Svm::default().c(10.0).classify(&x, &["same", "same", "differ", "differ"])?;
+//! assert_eq!(model.predict(&x)?, ["same", "same", "differ", "differ"]);
+//! # Ok::<(), svmrs::Error>(())
 //! ```
+//!
+//! [`Svm`] covers the usual cases. [`Task`] and [`LinearTask`] have every setting, and take a
+//! [`Control`] with the threads, a time limit and an observer.
 
 mod backend;
 mod calibration;
@@ -42,19 +30,21 @@ mod selection;
 mod simd;
 mod solver;
 mod stats;
+mod svm;
 mod train;
 mod tuning;
 
+pub use backend::Samples;
 pub use backend::cluster::{Cluster, Transport, Worker};
 pub use calibration::Sigmoid;
 pub use control::{Control, Progress};
 pub use data::{Matrix, Order, Values};
 pub use error::{Error, Result};
 pub use formulation::Formulation;
-pub use kernel::{Family, Gamma, Kernel, Metric};
+pub use kernel::{Family, FamilyDescription, Gamma, Kernel, Metric};
 pub use matrix::KernelFunction;
 pub use model::{
-    Classes, DecisionFunction, LinearModel, Model, Multiclass, Output, Parts, Queries,
+    Basis, Classes, DecisionFunction, Expansion, Model, Multiclass, Output, Queries, Split, Support,
 };
 pub use parallel::available_threads;
 pub use selection::{Fold, Search, Trial};
@@ -62,4 +52,5 @@ pub use simd::simd_level;
 pub use solver::linear::{Intercept, Penalty};
 pub use solver::{Certificate, Status};
 pub use stats::Stats;
-pub use train::{Labels, LinearLoss, LinearTask, Options, Samples, Targets, Task};
+pub use svm::{Classifier, Svm};
+pub use train::{Labels, LinearLoss, LinearTask, Options, Targets, Task};

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// What one call did, summed over its problems.
@@ -44,11 +45,19 @@ impl Stats {
 
 /// Collects [`Stats`] from any thread. Each call takes a lock, so keep it out of inner loops.
 #[derive(Default)]
-pub(crate) struct Recorder(Mutex<Stats>);
+pub(crate) struct Recorder {
+    stats: Mutex<Stats>,
+    /// Counted for each panel, which is too often for a lock.
+    kernel_values: AtomicU64,
+}
 
 impl Recorder {
     pub(crate) fn update(&self, change: impl FnOnce(&mut Stats)) {
-        change(&mut self.0.lock().unwrap());
+        change(&mut self.stats.lock().unwrap());
+    }
+
+    pub(crate) fn count_kernel_values(&self, count: usize) {
+        self.kernel_values.fetch_add(count as u64, Relaxed);
     }
 
     pub(crate) fn method(&self, name: &'static str) {
@@ -76,6 +85,9 @@ impl Recorder {
     }
 
     pub(crate) fn snapshot(&self) -> Stats {
-        self.0.lock().unwrap().clone()
+        Stats {
+            kernel_values: self.kernel_values.load(Relaxed),
+            ..self.stats.lock().unwrap().clone()
+        }
     }
 }

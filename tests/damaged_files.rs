@@ -55,16 +55,19 @@ fn fuzz(originals: &[Vec<u8>], reads: impl Fn(Vec<u8>) -> bool) {
 
 /// Asks for everything that a model offers. Errors are fine, and panics are not.
 fn exercise(model: &Model) {
-    let parts = model.parts();
     assert_eq!(Model::from_bytes(&model.to_bytes()).unwrap().to_bytes(), model.to_bytes());
-    parts.dual_coefficients().unwrap();
-    let width = parts.basis.as_ref().map_or(parts.training_rows, |basis| basis.1.columns());
+    model.dual_coefficients().unwrap();
+    let width = model.features();
     if width > 1000 {
         return;
     }
     let values = Vec::from_iter((0..9 * width).map(|k| (k % 7) as f64 / 4.0));
     let x = Matrix::dense(values, [9, width], Order::Rows).unwrap();
-    let queries = if parts.basis.is_some() { Queries::Samples } else { Queries::AgainstTraining };
+    let queries = if *model.basis() == svmrs::Basis::Precomputed {
+        Queries::AgainstTraining
+    } else {
+        Queries::Samples
+    };
     for output in [Output::Decisions, Output::Scores, Output::Labels, Output::Probabilities] {
         if let Ok(found) = model.predict(queries(&x), output, &Control::default()) {
             assert_eq!(found.len(), 9 * model.width(output).unwrap());

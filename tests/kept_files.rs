@@ -35,9 +35,16 @@ fn regressions_give_their_values() {
 }
 
 #[test]
-fn version_one_is_written_as_it_always_was() {
+fn an_old_file_is_written_again_in_the_current_version() {
     for name in CLASSIFIERS {
-        let Saved { model, class_names, description } = Saved::from_bytes(&read(name)).unwrap();
-        assert_eq!(model.to_described_bytes(&class_names, &description), read(name), "{name}");
+        let old = Saved::from_bytes(&read(name)).unwrap();
+        let new =
+            Saved::from_bytes(&old.model.to_described_bytes(&old.class_names, &old.description))
+                .unwrap();
+        assert_eq!(predict(&new, Output::Decisions), predict(&old, Output::Decisions), "{name}");
+        assert_eq!(
+            (new.model.basis(), new.model.functions()),
+            (old.model.basis(), old.model.functions())
+        );
     }
 }

@@ -167,6 +167,6 @@ def test_near_duplicates_with_opposite_labels_and_a_huge_c():
 def test_what_float64_cannot_reach_is_a_warning():
     X, y = blobs(400)
     with pytest.warns(ConvergenceWarning, match=r"KKT violation of .*float64.*scale X"):
-        model = SVC(kernel="linear").fit(X * 1e9, y)
+        model = SVC(kernel="poly", degree=1, gamma=1).fit(X * 1e9, y)
     assert model.fit_status_ == 1
     assert model.kkt_violation_ > model.tol

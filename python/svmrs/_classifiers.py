@@ -45,7 +45,6 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         return self
 
     def _targets(self, y: Data, weights: Floats | None) -> dict[str, Any]:
-        vars(self).pop("tie_order_", None)
         self.classes_, labels = as_labels(y, self)
         self.class_weight_ = class_weights(self.class_weight, self.classes_, labels, weights)
         seed = check_random_state(self.random_state).randint(2**31) if self._calibrates() else None
@@ -53,6 +52,9 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
 
     def _publish(self) -> None:
         super()._publish()
+        vars(self).pop("tie_order_", None)
+        if order := self._model.tie_order():
+            self.tie_order_ = np.array(order)
         self.probA_, self.probB_ = -np.array(self._model.sigmoids()).reshape(-1, 2).T
         if len(self.classes_) == 2:
             # As in LIBSVM, the sigmoid of two classes is that of the first.
@@ -77,12 +79,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         """Return the class of each sample."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        if hasattr(self, "tie_order_") and not self.break_ties:
-            # A model from a LIBSVM file. A score is less than a third away from the votes.
-            votes = np.rint(self._predict(X, "scores"))[:, self.tie_order_]
-            labels: NDArray[Any] = self.tie_order_[votes.argmax(axis=1)]
-        else:
-            labels = self._predict(X, "highest score" if self.break_ties else "labels")
+        labels = self._predict(X, "highest score" if self.break_ties else "labels")
         return self.classes_.take(labels.ravel().astype(np.intp))
 
     def _calibrates(self) -> bool:

@@ -143,7 +143,7 @@ def load_libsvm_model(
     if extras.labels:
         estimator.classes_, order = np.sort(extras.labels), np.argsort(extras.labels)
         if estimator.classes_.tolist() != extras.labels:
-            model, estimator.tie_order_ = model.renumbered(order.tolist()), np.argsort(order)
+            model = model.renumbered(order.tolist())
         estimator.class_weight_ = np.ones(len(extras.labels))
         estimator.probability = bool(model.sigmoids())
     if extras.laplace_scale is not None:

@@ -184,11 +184,13 @@ class KernelMachine(Estimator):
 
     @property
     def coef_(self) -> Data:
-        weights = self._fitted().hyperplanes()
+        weights = self._fitted().weights()
         if weights is None:
             raise AttributeError("coef_ is only available when using a linear kernel")
+        if isinstance(weights, tuple) or self._model.is_sparse():
+            return as_sparse(weights)
         weights.flags.writeable = False
-        return weights if isinstance(self.dual_coef_, np.ndarray) else as_sparse(weights)
+        return weights
 
     def _fitted(self) -> _core.Model:
         if not self.__sklearn_is_fitted__():

@@ -26,7 +26,7 @@ ESTIMATORS: dict[str, Any] = {
 }
 _BESIDE_THE_MODEL = (
     *("classes_", "class_weight_", "feature_names_in_", "n_features_in_", "shape_fit_"),
-    *("density_marks_", "laplace_scale_", "tie_order_"),
+    *("density_marks_", "laplace_scale_"),
 )
 """The attributes of a kernel machine that do not follow from the core's model."""
 
@@ -79,7 +79,6 @@ def in_tie_order(machine: Any) -> Any:
     if not hasattr(machine, "tie_order_"):
         return machine
     listed, order = copy.copy(machine), machine.tie_order_
-    del listed.tie_order_
     listed.classes_, listed.class_weight_ = machine.classes_[order], machine.class_weight_[order]
     return with_model(listed, machine._model.renumbered(order.tolist()))
 
@@ -155,13 +154,13 @@ def _restore(description: dict[str, Any], model: _core.Model) -> Any:
     sizes = estimator.n_features_in_, len(estimator.classes_) if is_classifier(estimator) else 0
     if sizes != (outline.width, len(outline.present)):
         raise ValueError("its features or classes are not those of the model")
-    if sorted(getattr(estimator, "tie_order_", range(sizes[1]))) != list(range(sizes[1])):
-        raise ValueError("tie_order_ does not list each class once")
     if isinstance(estimator, KernelMachine):
         if name != outline.estimator:
             raise ValueError(f"the model is that of a {outline.estimator}")
         return with_model(estimator, model)
+    # Format version 1 held the weights as support vectors.
     weights = model.support_vectors()
+    weights = model.weights() if weights is None else weights
     if weights is None or shape_of(weights)[0] != len(model.intercepts()):
         raise ValueError("the model is not a set of weight vectors")
     coef = as_sparse(weights) if isinstance(weights, tuple) else weights

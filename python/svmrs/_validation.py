@@ -42,9 +42,7 @@ class Validation:
     ) -> None:
         self.template, self.reader = template, clone(template)
         self.task = self.reader._task(X, y, sample_weight)[0]
-        # A fit with max_iter=0 checks the data, and finds the gamma that "scale" stands for.
-        idle = self.task._replace(options=(template.tol, 0, False, 0))
-        self.gamma = _core.fit(idle, template._run()).gamma()
+        self.gamma = _core.gamma(self.task, template._run())
         labels = self.task.labels
         self.y = self.reader.classes_[labels.labels] if labels else self.task.values
         self.samples = Samples(X if self.task.function or hasattr(X, "shape") else np.asarray(X))

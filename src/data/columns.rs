@@ -78,6 +78,21 @@ impl ColumnSet {
         Matrix::dense(values, [rows.len(), width], Order::Rows)
     }
 
+    /// These columns of some rows, as a CSR matrix. The set must not be empty.
+    pub(crate) fn copy_sparse(&self, matrix: &Matrix, rows: &[u32]) -> Result<Matrix<'static>> {
+        let (mut columns, mut values, mut starts) = (Vec::new(), Vec::new(), vec![0]);
+        for &row in rows {
+            matrix.row(row as usize).for_each(|column, value| {
+                if let Some(position) = self.position(column).filter(|_| value != 0.0) {
+                    columns.push(position as u32);
+                    values.push(value);
+                }
+            });
+            starts.push(values.len());
+        }
+        Matrix::sparse(values, columns, starts, [rows.len(), self.len()])
+    }
+
     /// The nonzero values of some rows, column by column: row k of the CSR result is column k of
     /// the set. Neither the set nor `rows` may be empty.
     pub(crate) fn copy_transposed(

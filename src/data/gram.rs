@@ -20,11 +20,16 @@ const SLAB: usize = 256;
 /// The tasks that the work is cut into where it is large enough.
 const TASKS: usize = 8;
 
+/// The most roundings that a term of a dense [`dot_products`] entry passes through: those of its
+/// slab in any order, then one for each later slab and each part.
+pub(crate) fn dot_product_chain(width: usize) -> usize {
+    width.min(SLAB + width / SLAB + TASKS)
+}
+
 /// The symmetric matrix of (x − origin)·(z − origin) over all pairs of the `rows`, row after row.
 ///
 /// An entry is a sum of at most `matrix.columns()` rounded products, in an order that depends on
 /// the data alone, and never on the number of threads.
-#[allow(dead_code)]
 pub(crate) fn dot_products(
     matrix: &Matrix,
     rows: &[u32],

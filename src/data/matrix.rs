@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::row::{Entries, Row};
-use crate::error::{Result, ensure, invalid};
-use crate::parallel;
+use crate::error::{Error, Result, ensure, invalid};
 use crate::simd::{Real, vectorized};
+use crate::{memory, parallel};
 
 /// Squares and their sums stay finite below this.
 const LARGEST_VALUE: f64 = 1e150;
@@ -42,6 +42,12 @@ impl<'a> From<&'a [f64]> for Values<'a> {
     }
 }
 
+impl From<Vec<f32>> for Values<'_> {
+    fn from(values: Vec<f32>) -> Self {
+        Self::F32(values.into())
+    }
+}
+
 impl From<Vec<f64>> for Values<'_> {
     fn from(values: Vec<f64>) -> Self {
         Self::F64(values.into())
@@ -65,6 +71,7 @@ enum Layout<'a> {
 
 /// Samples in rows and features in columns. It never modifies or copies borrowed values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Unchecked")]
 pub struct Matrix<'a> {
     rows: usize,
     columns: usize,
@@ -72,7 +79,51 @@ pub struct Matrix<'a> {
     layout: Layout<'a>,
 }
 
+/// A deserialised matrix, before it has passed the checks of the constructors.
+#[derive(Deserialize)]
+struct Unchecked {
+    rows: usize,
+    columns: usize,
+    values: Values<'static>,
+    layout: Layout<'static>,
+}
+
+impl TryFrom<Unchecked> for Matrix<'_> {
+    type Error = Error;
+
+    fn try_from(Unchecked { rows, columns, values, layout }: Unchecked) -> Result<Self> {
+        Self::new(values, [rows, columns], layout)
+    }
+}
+
+/// Some rows of a matrix.
+#[derive(Clone, Copy)]
+pub(crate) struct Subset<'a> {
+    pub(crate) matrix: &'a Matrix<'a>,
+    pub(crate) rows: &'a [u32],
+}
+
+impl<'a> Subset<'a> {
+    pub(crate) fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub(crate) fn chunks(self, len: usize) -> impl Iterator<Item = Self> {
+        self.rows.chunks(len).map(move |rows| Self { rows, ..self })
+    }
+
+    /// The matrix rows at some places in this subset.
+    pub(crate) fn rows_at(&self, places: &[u32]) -> Vec<u32> {
+        places.iter().map(|&place| self.rows[place as usize]).collect()
+    }
+}
+
 impl<'a> Matrix<'a> {
+    /// A dense matrix that borrows its rows.
+    pub fn from_rows<const N: usize>(rows: &'a [[f64; N]]) -> Result<Self> {
+        Self::dense(rows.as_flattened(), [rows.len(), N], Order::Rows)
+    }
+
     /// A dense matrix of the shape `[rows, columns]`.
     pub fn dense(values: impl Into<Values<'a>>, shape: [usize; 2], order: Order) -> Result<Self> {
         Self::new(values.into(), shape, Layout::Dense(order))
@@ -86,18 +137,16 @@ impl<'a> Matrix<'a> {
         starts: Vec<usize>,
         shape: [usize; 2],
     ) -> Result<Self> {
-        let matrix =
-            Self::new(values.into(), shape, Layout::Sparse { columns: columns.into(), starts })?;
-        Ok(if matrix.is_canonical() { matrix } else { matrix.canonical() })
+        Self::new(values.into(), shape, Layout::Sparse { columns: columns.into(), starts })
     }
 
     fn new(values: Values<'a>, [rows, columns]: [usize; 2], layout: Layout<'a>) -> Result<Self> {
         let matrix = Self { rows, columns, values, layout };
         matrix.check_structure()?;
-        Ok(matrix)
+        Ok(if matrix.is_canonical() { matrix } else { matrix.canonical() })
     }
 
-    /// Whether each row's columns ascend: whether they fall only where a row starts.
+    /// Whether each row's columns ascend. That is so if every fall is at the start of a row.
     fn is_canonical(&self) -> bool {
         self.sparsity().is_none_or(|(columns, starts)| {
             let pairs = columns.iter().zip(columns.get(1..).unwrap_or_default());
@@ -138,7 +187,7 @@ impl<'a> Matrix<'a> {
             starts.len() == rows + 1
                 && starts.is_sorted()
                 && (starts[0], starts[rows], columns.len()) == (0, stored, stored),
-            "X is a broken CSR matrix: its indptr does not rise from 0 to its {stored} values in \
+            "X is a broken CSR matrix: its row starts (indptr) do not rise from 0 to its {stored} values in \
              {rows} steps"
         );
         let last = vectorized!(_ => columns.iter().fold(0, |last, &k| last.max(k))) as usize;
@@ -161,12 +210,9 @@ impl<'a> Matrix<'a> {
         &self.values
     }
 
-    /// How it lies in memory, if it is dense.
-    pub fn order(&self) -> Option<Order> {
-        match self.layout {
-            Layout::Dense(order) => Some(order),
-            Layout::Sparse { .. } => None,
-        }
+    /// The stored numbers, without a copy.
+    pub fn into_values(self) -> Values<'a> {
+        self.values
     }
 
     /// The column indices and row starts of a sparse matrix.
@@ -175,6 +221,19 @@ impl<'a> Matrix<'a> {
             Layout::Dense(_) => None,
             Layout::Sparse { columns, starts } => Some((columns, starts)),
         }
+    }
+
+    /// How a dense matrix lies in memory.
+    pub fn order(&self) -> Option<Order> {
+        if let Layout::Dense(order) = self.layout { Some(order) } else { None }
+    }
+
+    pub(crate) fn row_numbers(&self) -> Vec<u32> {
+        (0..self.rows as u32).collect()
+    }
+
+    pub(crate) fn subset<'s>(&'s self, rows: &'s [u32]) -> Subset<'s> {
+        Subset { matrix: self, rows }
     }
 
     /// The mean number of values stored per row, rounded up.
@@ -214,41 +273,68 @@ impl<'a> Matrix<'a> {
         }
     }
 
-    /// An owned `f64` copy of some rows: CSR if this matrix is, else row after row.
-    pub(crate) fn select(&self, rows: &[u32]) -> Matrix<'static> {
-        let layout = match self.layout {
-            Layout::Dense(_) => Layout::Dense(Order::Rows),
-            Layout::Sparse { .. } => Layout::Sparse { columns: Vec::new().into(), starts: vec![0] },
-        };
-        let mut copy = Matrix { rows: 0, columns: self.columns, values: Vec::new().into(), layout };
-        copy.extend(self, rows);
-        copy
+    /// An owned copy of some rows, in this matrix's precision. It is CSR if this matrix is, and
+    /// otherwise lies row after row.
+    pub(crate) fn select(&self, rows: &[u32]) -> Result<Matrix<'static>> {
+        match self.values {
+            Values::F32(_) => self.select_as::<f32>(rows),
+            Values::F64(_) => self.select_as::<f64>(rows),
+        }
     }
 
-    /// Adds all rows of `other` to a matrix that [`Self::select`] made.
-    pub(crate) fn append(&mut self, other: &Matrix) {
-        self.extend(other, &Vec::from_iter(0..other.rows as u32));
-    }
-
-    fn extend(&mut self, other: &Matrix, rows: &[u32]) {
-        let Values::F64(values) = &mut self.values else { unreachable!("selected rows are f64") };
-        let (values, width) = (values.to_mut(), self.columns);
-        self.rows += rows.len();
-        if let Layout::Sparse { columns, starts } = &mut self.layout {
+    fn select_as<V: Real>(&self, rows: &[u32]) -> Result<Matrix<'static>>
+    where
+        Values<'static>: From<Vec<V>>,
+    {
+        let width = self.columns;
+        let (values, layout) = if self.sparsity().is_some() {
+            let stored = rows.iter().map(|&row| self.row(row as usize).len()).sum::<usize>();
+            memory::require(stored * (4 + size_of::<V>()) + 8 * rows.len())?;
+            let (mut values, mut columns) =
+                (Vec::with_capacity(stored), Vec::with_capacity(stored));
+            let mut starts = vec![0];
             for &row in rows {
-                other.row(row as usize).append_nonzeros(columns.to_mut(), values);
+                self.row(row as usize).append_nonzeros(&mut columns, &mut values);
                 starts.push(values.len());
             }
-            return;
+            (values, Layout::Sparse { columns: columns.into(), starts })
+        } else {
+            // Fresh zeros are untouched pages, whose cost the threads then share.
+            let (mut values, zeros) = (memory::zeros(rows.len() * width)?, vec![0.0; width]);
+            let len = parallel::task_len(8 * width);
+            parallel::for_each(
+                rows.chunks(len).zip(values.chunks_mut(len * width)),
+                |(rows, out)| {
+                    vectorized!(_ => for (&row, out) in rows.iter().zip(out.chunks_exact_mut(width)) {
+                        self.row(row as usize).read::<V>(&zeros, out);
+                    })
+                },
+            );
+            (values, Layout::Dense(Order::Rows))
+        };
+        Ok(Matrix { rows: rows.len(), columns: width, values: values.into(), layout })
+    }
+
+    /// Adds all rows of `other` to a matrix that [`Self::select`] made, which becomes `f64`.
+    pub(crate) fn append(&mut self, other: &Matrix) -> Result<()> {
+        memory::require(24 * (self.values.len() + other.values.len()))?;
+        if let Values::F32(values) = &self.values {
+            self.values = Vec::from_iter(values.iter().map(|&value| f64::from(value))).into();
         }
-        // Fresh zeros are untouched pages, whose cost the threads then share.
-        let (mut added, len) = (vec![0.0; rows.len() * width], parallel::task_len(8 * width));
-        parallel::for_each(rows.chunks(len).zip(added.chunks_mut(len * width)), |(rows, out)| {
-            for (&row, out) in rows.iter().zip(out.chunks_exact_mut(width)) {
-                other.row(row as usize).for_each(|column, value| out[column] = value);
+        let Values::F64(values) = &mut self.values else { unreachable!("they were just widened") };
+        let values = values.to_mut();
+        for row in (0..other.rows).map(|row| other.row(row)) {
+            if let Layout::Sparse { columns, starts } = &mut self.layout {
+                row.append_nonzeros(columns.to_mut(), values);
+                starts.push(values.len());
+            } else {
+                let start = values.len();
+                values.resize(start + self.columns, 0.0);
+                row.for_each(|column, value| values[start + column] = value);
             }
-        });
-        if values.is_empty() { *values = added } else { values.append(&mut added) }
+        }
+        self.rows += other.rows;
+        Ok(())
     }
 
     /// Refuses NaN, infinity and values whose squares overflow.
@@ -306,9 +392,7 @@ impl<'a> Matrix<'a> {
     }
 }
 
-/// The values of a table whose size the caller chose: an error, not an abort, if it is too large.
+/// The values of a table whose size the caller chose.
 pub(crate) fn zeros(rows: usize, columns: usize) -> Result<Vec<f64>> {
-    bytemuck::try_zeroed_vec(rows.saturating_mul(columns)).map_err(|()| {
-        invalid!("{rows} x {columns} results do not fit in memory; ask for fewer at a time")
-    })
+    memory::zeros(rows.saturating_mul(columns))
 }

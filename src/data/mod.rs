@@ -1,10 +1,12 @@
 //! Views of the caller's samples, and copies of a few of them laid out for vector code.
 //!
-//! A tile of kernel values pairs *sources*, whose entries are broadcast, with a *panel* of samples
-//! that lie across the vector lanes.
+//! Kernel values are computed a *tile* at a time. A tile pairs some *packed rows*, whose entries are
+//! broadcast one by one, with a *panel* of samples that lie across the lanes of the vectors.
 
 mod block;
 mod columns;
+mod combination;
+mod compact;
 mod gram;
 mod interleaved;
 mod matrix;
@@ -13,14 +15,16 @@ mod row;
 mod sparse;
 mod summary;
 
-#[allow(unused_imports)]
-pub(crate) use gram::dot_products;
-pub(crate) use interleaved::{Encoding, Interleaved};
-pub(crate) use matrix::zeros;
+pub(crate) use columns::ColumnSet;
+pub(crate) use combination::{Twofold, combine_rows};
+pub(crate) use compact::Compact;
+pub(crate) use gram::{dot_product_chain, dot_products};
+pub(crate) use interleaved::{FEATURE_BLOCK, Interleaved};
 pub use matrix::{Matrix, Order, Values};
-pub(crate) use packing::{Origin, Packing};
+pub(crate) use matrix::{Subset, zeros};
+pub(crate) use packing::{Origin, Packing, RowSize};
 pub(crate) use sparse::{SparsePanel, SparseRows};
-pub(crate) use summary::{combine_rows, first_copies, mean_and_variance, moments};
+pub(crate) use summary::{RowSummaries, first_copies, moments};
 
 /// The samples in a panel.
 pub(crate) const PANEL: usize = 64;

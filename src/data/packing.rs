@@ -1,57 +1,72 @@
-//! The coordinates in which samples are packed, chosen by their content and not their storage.
+//! The coordinates in which samples are packed. They follow the samples' content, not their storage.
 
 use foldhash::HashMap;
 
-use super::Matrix;
 use super::row::Row;
-use crate::parallel;
-use crate::simd::dot;
+use super::{Matrix, Subset};
+use crate::simd::{dot, vectorized};
 
 /// The share of nonzero entries below which sparse products are faster.
 const SPARSE_DENSITY: f64 = 0.2;
-/// The rows whose density and median are taken, and those whose columns are counted.
-const SURVEYED_ROWS: usize = 31;
+/// The rows whose density and median are taken. It is a power of three, for [`median`].
+const SURVEYED_ROWS: usize = 27;
+/// The rows in which the use of each column is counted.
 const COUNTED_ROWS: usize = 256;
 /// Up to this many columns, all of them count as common.
 const FEW_COLUMNS: usize = 256;
 
-/// The point from which dense samples are measured.
+/// The point from which samples are measured.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Origin {
     Zero,
-    /// The median of a few rows: an outlier cannot drag it away.
+    /// About the median of a few rows, which an outlier cannot drag away. It keeps the digits of a
+    /// column that lies far from zero, such as a timestamp.
     Central,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Packing {
-    /// Every feature, measured from `origin`.
+    /// Every feature, less the `origin`.
     Dense { origin: Vec<f64> },
-    /// The nonzero features, of which a typical sample has `nonzeros`. The ascending `common`
-    /// columns are used so often that they are worth multiplying as whole vectors.
-    Sparse { nonzeros: usize, common: Vec<u32> },
+    /// Only the nonzero features.
+    Sparse {
+        /// Their number in a typical sample.
+        nonzeros: usize,
+        /// The ascending columns that are used often enough to be multiplied as whole vectors.
+        common: Vec<u32>,
+        /// The origin's few nonzero columns, ascending, with their values.
+        offsets: Vec<(u32, f64)>,
+    },
+}
+
+/// What a sample's rounding errors depend on.
+#[derive(Clone, Copy)]
+pub(crate) struct RowSize {
+    /// Its squared distance from the origin.
+    pub(crate) square: f64,
+    /// At least the number of its packed entries that are not zero.
+    pub(crate) entries: usize,
 }
 
 impl Packing {
     pub(crate) fn survey(matrix: &Matrix, rows: &[u32], origin: Origin) -> Self {
-        let (width, surveyed) = (matrix.columns(), spaced(matrix, rows, SURVEYED_ROWS));
-        let count: f64 = surveyed.iter().map(|row| row.sum(|_, v| f64::from(v != 0.0))).sum();
-        let nonzeros = count / surveyed.len().max(1) as f64;
-        if width > 32 && nonzeros < SPARSE_DENSITY * width as f64 {
-            let common = common_columns(&spaced(matrix, rows, COUNTED_ROWS), width);
-            return Self::Sparse { nonzeros: nonzeros.ceil() as usize, common };
-        }
-        if origin == Origin::Zero || surveyed.is_empty() {
+        let width = matrix.columns();
+        if rows.is_empty() {
             return Self::Dense { origin: vec![0.0; width] };
         }
-        let median = |column| {
-            let mut values = [0.0; SURVEYED_ROWS];
-            values.iter_mut().zip(&surveyed).for_each(|(value, row)| *value = row.get(column));
-            *values[..surveyed.len()].select_nth_unstable_by(surveyed.len() / 2, f64::total_cmp).1
-        };
-        Self::Dense { origin: parallel::tabulate(width, 8 * SURVEYED_ROWS, median) }
+        let surveyed = spaced(Subset { matrix, rows }, SURVEYED_ROWS);
+        let nonzeros = surveyed.iter().map(|row| row.nonzeros()).sum::<usize>() / SURVEYED_ROWS + 1;
+        let centred = origin == Origin::Central;
+        if width > 32 && (nonzeros as f64) < SPARSE_DENSITY * width as f64 {
+            let counted = spaced(Subset { matrix, rows }, COUNTED_ROWS.min(rows.len()));
+            let offsets = if centred { offset_columns(&surveyed) } else { Vec::new() };
+            return Self::Sparse { nonzeros, common: common_columns(&counted, width), offsets };
+        }
+        let zeros = vec![0.0; width];
+        Self::Dense { origin: if centred { median(&surveyed, &zeros) } else { zeros } }
     }
 
+    /// The origin, if the packing is dense.
     pub(crate) fn origin(&self) -> Option<&[f64]> {
         match self {
             Self::Dense { origin } => Some(origin),
@@ -59,33 +74,84 @@ impl Packing {
         }
     }
 
-    /// The terms in the reduction of a typical pair of samples.
-    pub(crate) fn terms(&self) -> usize {
+    /// The origin's nonzero columns, with their values.
+    pub(crate) fn offsets(&self) -> Vec<(u32, f64)> {
+        match self {
+            Self::Dense { origin } => {
+                (0..).zip(origin.iter().copied()).filter(|entry| entry.1 != 0.0).collect()
+            }
+            Self::Sparse { offsets, .. } => offsets.clone(),
+        }
+    }
+
+    /// The packed entries of a typical sample.
+    pub(crate) fn entries(&self) -> usize {
         match self {
             Self::Dense { origin } => origin.len(),
             Self::Sparse { nonzeros, .. } => *nonzeros,
         }
     }
 
-    /// The squared length of a sample in this packing.
-    pub(crate) fn squared_norm(&self, matrix: &Matrix, row: u32) -> f64 {
+    pub(crate) fn measure(&self, matrix: &Matrix, row: u32) -> RowSize {
         let row = matrix.row(row as usize);
         match self {
-            Self::Sparse { .. } => row.sum(|_, value| value * value),
-            Self::Dense { origin } if row.len() == origin.len() => row.squared_distance(origin),
+            Self::Sparse { offsets, .. } if offsets.is_empty() => {
+                let square = vectorized!(_ => row.sum(|_, value| value * value));
+                RowSize { square, entries: row.nonzeros() }
+            }
+            Self::Sparse { offsets, .. } => {
+                let (mut columns, mut values) = (Vec::new(), Vec::<f64>::new());
+                row.append_less(offsets, &mut columns, &mut values);
+                RowSize { square: dot(&values, &values), entries: values.len() }
+            }
+            Self::Dense { origin } if row.len() == origin.len() => {
+                let square = vectorized!(_ => row.squared_distance(origin));
+                RowSize { square, entries: origin.len() }
+            }
             Self::Dense { origin } => {
                 let mut centred = vec![0.0; origin.len()];
                 row.read(origin, &mut centred);
-                dot(&centred, &centred)
+                RowSize { square: dot(&centred, &centred), entries: origin.len() }
             }
         }
     }
 }
 
-/// Up to `count` of the rows, evenly spaced.
-fn spaced<'a>(matrix: &'a Matrix, rows: &[u32], count: usize) -> Vec<Row<'a>> {
-    let step = rows.len().div_ceil(count).max(1);
-    rows.iter().step_by(step).map(|&row| matrix.row(row as usize)).collect()
+/// `count` of the rows, evenly spaced. If there are fewer, some come several times.
+fn spaced<'a>(Subset { matrix, rows }: Subset<'a>, count: usize) -> Vec<Row<'a>> {
+    (0..count).map(|k| matrix.row(rows[k * rows.len() / count] as usize)).collect()
+}
+
+/// In each column, the median of the medians of three parts of the rows (Rousseeuw and Bassett
+/// 1990). Unlike the true median it needs no sorting, and so it runs on whole vectors.
+fn median(rows: &[Row], zeros: &[f64]) -> Vec<f64> {
+    if let [row] = rows {
+        let mut values = zeros.to_vec();
+        vectorized!(_ => row.read(zeros, &mut values));
+        return values;
+    }
+    let [mut a, b, c] =
+        [0, 1, 2].map(|k| median(&rows[k * rows.len() / 3..][..rows.len() / 3], zeros));
+    vectorized!(_ => for ((a, &b), &c) in a.iter_mut().zip(&b).zip(&c) {
+        *a = a.min(b).max(a.max(b).min(c));
+    });
+    a
+}
+
+/// The columns in which most rows have about the same nonzero value, with that value.
+fn offset_columns(rows: &[Row]) -> Vec<(u32, f64)> {
+    let mut offsets = Vec::new();
+    for row in &rows[..3] {
+        row.for_each(|column, value| {
+            let is_far = |other: &&Row| 16.0 * (other.get(column) - value).abs() > value.abs();
+            if value != 0.0 && rows.iter().filter(is_far).nth(rows.len() / 8).is_none() {
+                offsets.push((column as u32, value));
+            }
+        });
+    }
+    offsets.sort_by_key(|offset| offset.0);
+    offsets.dedup_by_key(|offset| offset.0);
+    offsets
 }
 
 fn common_columns(rows: &[Row], width: usize) -> Vec<u32> {
@@ -93,13 +159,9 @@ fn common_columns(rows: &[Row], width: usize) -> Vec<u32> {
         return (0..width as u32).collect();
     }
     let mut counts = HashMap::<u32, usize>::default();
-    for row in rows {
-        row.for_each(|column, value| {
-            if value != 0.0 {
-                *counts.entry(column as u32).or_default() += 1;
-            }
-        });
-    }
+    let (mut columns, mut values) = (Vec::new(), Vec::<f64>::new());
+    rows.iter().for_each(|row| row.append_nonzeros(&mut columns, &mut values));
+    columns.into_iter().for_each(|column| *counts.entry(column).or_default() += 1);
     // A vector product over a panel costs as much as the scalar ones of one row in 16.
     let least = (rows.len() / 16).max(4);
     let mut common: Vec<u32> = counts.into_iter().filter(|c| c.1 >= least).map(|c| c.0).collect();

@@ -1,6 +1,6 @@
 //! One sample, whatever its precision and layout.
 
-use crate::simd::{Real, prefetch};
+use crate::simd::{Real, prefetch, vectorized};
 
 /// The stored entries of a row.
 #[derive(Clone, Copy)]
@@ -99,11 +99,60 @@ impl Row<'_> {
         values.truncate(end);
     }
 
+    /// [`Self::append_nonzeros`] for the row less a sparse origin, whose entries are the `offsets`.
+    pub(crate) fn append_less<T: Real>(
+        self,
+        offsets: &[(u32, f64)],
+        columns: &mut Vec<u32>,
+        values: &mut Vec<T>,
+    ) {
+        if offsets.is_empty() {
+            return self.append_nonzeros(columns, values);
+        }
+        let mut offsets = offsets.iter().peekable();
+        let mut push = |column: u32, value: f64| {
+            if value != 0.0 {
+                columns.push(column);
+                values.push(T::of(value));
+            }
+        };
+        self.for_each(|column, value| {
+            while let Some(&(earlier, offset)) = offsets.next_if(|o| (o.0 as usize) < column) {
+                push(earlier, -offset);
+            }
+            push(
+                column as u32,
+                value - offsets.next_if(|o| o.0 as usize == column).map_or(0.0, |o| o.1),
+            );
+        });
+        offsets.for_each(|&(column, offset)| push(column, -offset));
+    }
+
+    /// Calls `update` with each stored value, and the places for its column in two arrays.
+    #[inline(always)]
+    pub(crate) fn update_pair(
+        self,
+        a: &mut [f64],
+        b: &mut [f64],
+        update: impl Fn(&mut f64, &mut f64, f64),
+    ) {
+        with_entries!(self, entries => if let Entries::Contiguous(values) = entries {
+            for ((a, b), value) in a.iter_mut().zip(b).zip(values) {
+                update(a, b, value.wide());
+            }
+            return;
+        });
+        self.for_each(
+            #[inline(always)]
+            |column, value| update(&mut a[column], &mut b[column], value),
+        );
+    }
+
     /// Σ term(column, value) over the stored entries, in several chains so that it vectorises.
     #[inline(always)]
     pub(crate) fn sum(self, term: impl Fn(usize, f64) -> f64) -> f64 {
         with_entries!(self, entries => match entries {
-            Entries::Contiguous(values) => sum_of(values.len(), |k| term(k, values[k].wide())),
+            Entries::Contiguous(values) => sum_contiguous(values, &term),
             Entries::Strided(values, stride) => sum_of(self.len(), |k| term(k, values[k * stride].wide())),
             Entries::Sparse(columns, values) => {
                 let columns = &columns[..values.len()];
@@ -124,6 +173,7 @@ impl Row<'_> {
     }
 
     /// ‖row − origin‖², for a row that stores every column.
+    #[inline(always)]
     pub(crate) fn squared_distance(self, origin: &[f64]) -> f64 {
         with_entries!(self, entries => match entries {
             Entries::Contiguous(values) => sum_pairs(values, origin, origin, |x, o, _| (x - o).powi(2)),
@@ -169,14 +219,28 @@ impl Row<'_> {
         })
     }
 
-    /// A hash of the nonzero entries, so the same for dense and sparse copies of a row.
+    /// The number of entries that are not zero.
+    pub(crate) fn nonzeros(self) -> usize {
+        let mut count = 0;
+        vectorized!(_ => self.for_each(#[inline(always)] |_, value| count += usize::from(value != 0.0)));
+        count
+    }
+
+    /// A hash of the nonzero entries, so the same for dense and sparse copies of a row. It uses
+    /// only operations that vectors have.
+    #[inline(always)]
     pub(crate) fn fingerprint(self) -> u64 {
         let mut hash = 0u64;
-        self.for_each(|column, value| {
-            let key = (2 * column as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            let product = u128::from((value + 0.0).to_bits()) * u128::from(key);
-            hash = hash.wrapping_add(product as u64 ^ (product >> 64) as u64);
-        });
+        self.for_each(
+            #[inline(always)]
+            |column, value| {
+                let (key, bits) = (
+                    (column as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15),
+                    (value + 0.0).to_bits(),
+                );
+                hash = hash.wrapping_add((bits ^ bits >> 32).wrapping_mul((key ^ key >> 29) | 1));
+            },
+        );
         hash
     }
 
@@ -201,6 +265,23 @@ fn sum_of(len: usize, term: impl Fn(usize) -> f64) -> f64 {
         sums[0] += term(k);
     }
     (sums[0] + sums[2]) + (sums[1] + sums[3])
+}
+
+/// Σ term(k, valuesₖ), in whole vectors as far as they go.
+#[inline(always)]
+fn sum_contiguous<V: Real>(values: &[V], term: impl Fn(usize, f64) -> f64) -> f64 {
+    let (chunks, tail) = values.as_chunks::<16>();
+    let mut total = 0.0;
+    if !chunks.is_empty() {
+        let mut sums = [0.0; 16];
+        for (chunk, values) in chunks.iter().enumerate() {
+            for k in 0..16 {
+                sums[k] += term(16 * chunk + k, values[k].wide());
+            }
+        }
+        total = sum_of(16, |k| sums[k]);
+    }
+    total + sum_of(tail.len(), |k| term(16 * chunks.len() + k, tail[k].wide()))
 }
 
 /// Σ term(valuesₖ, aₖ, bₖ), in whole vectors as far as they go.

@@ -1,12 +1,12 @@
 //! Sparse samples, packed in two parts. The few common columns are a dense table on the panel's
-//! side. The many rare ones are an inverted index on the sources' side, so that only the pairs of
+//! side. The many rare ones are an inverted index on the packed rows' side, so that only the pairs of
 //! samples that share one cost anything.
 
 use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::{Matrix, PANEL};
+use super::{PANEL, Subset};
 use crate::simd::{Buffer, Real};
 
 /// Up to this many columns are looked up in an array; more are hashed.
@@ -24,14 +24,14 @@ pub(crate) struct Lists<T> {
 }
 
 impl<T: Real> Lists<T> {
-    /// Makes each list the entries of a row, but for a dense row's zeros.
-    fn pack(&mut self, matrix: &Matrix, rows: &[u32]) {
+    /// Makes each list the entries of a row less the `offsets`, but for a dense row's zeros.
+    fn pack(&mut self, Subset { matrix, rows }: Subset, offsets: &[(u32, f64)]) {
         self.numbers.clear();
         self.values.clear();
         self.starts.clear();
         self.starts.push(0);
         for &row in rows {
-            matrix.row(row as usize).append_nonzeros(&mut self.numbers, &mut self.values);
+            matrix.row(row as usize).append_less(offsets, &mut self.numbers, &mut self.values);
             self.starts.push(self.values.len());
         }
     }
@@ -85,11 +85,11 @@ impl Keys {
 
 #[derive(Default)]
 pub(crate) struct SparseRows<T> {
-    /// Each source's columns and values.
+    /// Each packed row's columns and values.
     pub(crate) rows: Lists<T>,
-    /// Each source's keys and values in the common columns.
+    /// Each packed row's keys and values in the common columns.
     pub(crate) common: Lists<T>,
-    /// Each key's ascending sources and their values; none for the common columns.
+    /// Each key's ascending packed rows and their values; none for the common columns.
     pub(crate) postings: Lists<T>,
     pub(crate) norms: Vec<T>,
     /// The common columns have the keys from 1 to `common_keys`.
@@ -103,10 +103,15 @@ impl<T: Real> SparseRows<T> {
         entries * (2 * size_of::<T>() + 16) + 4 * columns.min(LISTED_COLUMNS)
     }
 
-    pub(crate) fn pack(matrix: &Matrix, rows: &[u32], columns: &[u32], norm: Norm<T>) -> Self {
+    pub(crate) fn pack(
+        rows: Subset,
+        columns: &[u32],
+        offsets: &[(u32, f64)],
+        norm: Norm<T>,
+    ) -> Self {
         let mut own = Lists::default();
-        own.pack(matrix, rows);
-        let listed = vec![0; matrix.columns().min(LISTED_COLUMNS)];
+        own.pack(rows, offsets);
+        let listed = vec![0; rows.matrix.columns().min(LISTED_COLUMNS)];
         let mut keys = Keys { listed, ..Keys::default() };
         let all = columns.iter().chain(&own.numbers);
         let assigned: Vec<u32> = all.map(|&column| keys.assign(column)).collect();
@@ -120,25 +125,25 @@ impl<T: Real> SparseRows<T> {
         let (numbers, values) = (vec![0; total], vec![T::default(); total]);
         let mut postings = Lists { numbers, values, starts };
         let mut common = Lists { starts: vec![0], ..Lists::default() };
-        for source in 0..rows.len() {
-            for (&key, &value) in entry_keys[own.span(source)].iter().zip(own.get(source).1) {
+        for row in 0..rows.len() {
+            for (&key, &value) in entry_keys[own.span(row)].iter().zip(own.get(row).1) {
                 if key as usize <= common_keys {
                     common.numbers.push(key);
                     common.values.push(value);
                 } else {
                     let place = &mut postings.starts[key as usize + 1];
-                    (postings.numbers[*place], postings.values[*place]) = (source as u32, value);
+                    (postings.numbers[*place], postings.values[*place]) = (row as u32, value);
                     *place += 1;
                 }
             }
             common.starts.push(common.values.len());
         }
-        let norms = (0..rows.len()).map(|source| norm(own.get(source).1)).collect();
+        let norms = (0..rows.len()).map(|row| norm(own.get(row).1)).collect();
         Self { rows: own, common, postings, norms, keys, common_keys }
     }
 }
 
-/// A panel's entry in a rare column that some sources use too.
+/// A panel's entry in a rare column that some packed rows use too.
 #[derive(Clone, Default)]
 pub(crate) struct SharedEntry<T> {
     pub(crate) lane: u32,
@@ -159,28 +164,30 @@ pub(crate) struct SparsePanel<T> {
 }
 
 impl<T: Real> SparsePanel<T> {
-    /// Packs some rows into `width` lanes, to be paired with these sources.
+    /// Packs some rows into `width` lanes, to be paired with these packed rows.
     pub(crate) fn pack(
         &mut self,
-        (matrix, rows): (&Matrix, &[u32]),
+        rows: Subset,
+        offsets: &[(u32, f64)],
         width: usize,
-        sources: &SparseRows<T>,
+        packed: &SparseRows<T>,
         norm: Norm<T>,
     ) {
-        self.rows.pack(matrix, rows);
+        self.rows.pack(rows, offsets);
         self.norms.resize(PANEL, T::default());
-        let table = self.table.reset((sources.common_keys + 1) * width);
+        let table = self.table.reset((packed.common_keys + 1) * width);
         table.fill(T::default());
         self.shared_entries.resize(self.rows.values.len(), SharedEntry::default());
         let mut met = 0;
         for lane in 0..rows.len() {
             let (columns, values) = self.rows.get(lane);
             self.norms[lane] = norm(values);
-            // No branch: a rare entry goes to the unread key 0, and a shared with nobody is reused.
+            // To avoid branches, every entry is written to both places. A rare entry lands under
+            // the unread key 0 of the table, and one that no packed row shares is overwritten.
             for (&column, &value) in columns.iter().zip(values) {
-                let key = sources.keys.get(column);
-                table[if key <= sources.common_keys { key } else { 0 } * width + lane] = value;
-                let postings = sources.postings.span(key);
+                let key = packed.keys.get(column);
+                table[if key <= packed.common_keys { key } else { 0 } * width + lane] = value;
+                let postings = packed.postings.span(key);
                 self.shared_entries[met] =
                     SharedEntry { lane: lane as u32, value, postings: postings.clone() };
                 met += usize::from(!postings.is_empty());

@@ -1,86 +1,95 @@
-//! Passes over the rows of a matrix.
+//! What a fit needs to know about its rows, from one pass over them.
 
 use foldhash::HashMap;
 
 use super::Matrix;
-use crate::parallel;
+use crate::control::Control;
+use crate::error::Result;
 use crate::simd::vectorized;
+use crate::{memory, parallel};
 
-/// The mean and variance of all entries of `rows`, zeros included, with row k counted `weights[k]` times.
-pub(crate) fn mean_and_variance(matrix: &Matrix, rows: &[u32], weights: &[f64]) -> (f64, f64) {
-    let width = matrix.columns() as f64;
-    let moments = parallel::tabulate(rows.len(), matrix.row_len(), |k| {
-        let row = matrix.row(rows[k] as usize);
-        let mean = row.sum(|_, value| value) / width;
-        let unstored = (width - row.len() as f64) * mean * mean;
-        (mean, (row.sum(|_, value| (value - mean).powi(2)) + unstored) / width)
-    });
-    let total: f64 = weights.iter().sum();
-    let average = |term: &dyn Fn(f64, f64) -> f64| -> f64 {
-        moments.iter().zip(weights).map(|(&(mean, spread), w)| w / total * term(mean, spread)).sum()
-    };
-    // Measured from the first row's mean, constant data has a variance of exactly zero.
-    let base = moments[0].0;
-    let offset = average(&|mean, _| mean - base);
-    (base + offset, average(&|mean, spread| spread + (mean - base - offset).powi(2)))
+#[derive(Clone, Copy)]
+struct RowSummary {
+    fingerprint: u64,
+    /// Over all columns, zeros included.
+    mean: f64,
+    variance: f64,
 }
 
-/// Σ coefficient × row, correct to the last digit: a wide column's weight is the small difference of
-/// huge terms, and a solver and its model must agree on it.
-///
-/// If the coefficients are `balanced`, what rounding left of their sum is discounted, by measuring
-/// the rows from their own weighted mean.
-pub(crate) fn combine_rows(matrix: &Matrix, terms: &[(u32, f64)], balanced: bool) -> Vec<f64> {
-    let (mut sums, mut means) =
-        (vec![Twofold::default(); matrix.columns()], vec![0.0; matrix.columns()]);
-    let (mut total, size) =
-        (Twofold::default(), terms.iter().map(|term| term.1.abs()).sum::<f64>());
-    vectorized!(_ => for &(row, coefficient) in terms {
-        total.add_product(coefficient, 1.0);
-        let share = if balanced { coefficient.abs() / size } else { 0.0 };
-        matrix.row(row as usize).for_each(#[inline(always)] |column, value| {
-            sums[column].add_product(coefficient, value);
-            means[column] += share * value;
-        });
-    });
-    let excess = total.high + total.low;
-    sums.iter().zip(means).map(|(sum, mean)| (sum.high - excess * mean) + sum.low).collect()
-}
+/// A summary of each row of a matrix whose values are all usable.
+pub(crate) struct RowSummaries(Vec<RowSummary>);
 
-/// A sum in twice the precision of `f64` (Ogita, Rump and Oishi 2005).
-#[derive(Clone, Copy, Default)]
-struct Twofold {
-    high: f64,
-    low: f64,
-}
+impl RowSummaries {
+    /// Refuses values that are not finite, or whose squares overflow or all vanish.
+    pub(crate) fn new(matrix: &Matrix, control: &Control) -> Result<Self> {
+        memory::require(2 * matrix.rows() * size_of::<RowSummary>())?;
+        let (width, len) = (matrix.columns() as f64, parallel::task_len(8 * matrix.row_len() + 32));
+        let parts = parallel::map((0..matrix.rows()).step_by(len), |first| {
+            let mut part = Vec::with_capacity(len.min(matrix.rows()));
+            vectorized!(_ => for row in first..matrix.rows().min(first + len) {
+                let row = matrix.row(row);
+                let mean = row.sum(|_, value| value) / width;
+                let unstored = (width - row.len() as f64) * mean * mean;
+                let variance = (row.sum(|_, value| (value - mean).powi(2)) + unstored) / width;
+                part.push(RowSummary { fingerprint: row.fingerprint(), mean, variance });
+            });
+            control.check().map(|()| part)
+        })?;
+        let rows = parts.concat();
+        // A bad value shows in its row's sum of squares, so clean input is not read again.
+        let squares = || rows.iter().map(|row| width * (row.variance + row.mean * row.mean));
+        if !squares().all(|square| square < 1e299) {
+            matrix.check_finite()?;
+        }
+        if !rows.is_empty() && squares().all(|square| square < 1e-280) {
+            matrix.check_not_vanishing()?;
+        }
+        Ok(Self(rows))
+    }
 
-impl Twofold {
-    #[inline(always)]
-    fn add_product(&mut self, a: f64, b: f64) {
-        let product = a * b;
-        let sum = self.high + product;
-        let part = sum - self.high;
-        self.low += a.mul_add(b, -product) + ((self.high - (sum - part)) + (product - part));
-        self.high = sum;
+    /// A hash of the row's nonzero entries.
+    pub(crate) fn fingerprint(&self, row: u32) -> u64 {
+        self.0[row as usize].fingerprint
+    }
+
+    /// The mean and variance of all entries of the `rows`, where row k counts `weights[k]` times.
+    pub(crate) fn mean_and_variance(&self, rows: &[u32], weights: &[f64]) -> (f64, f64) {
+        let parts = rows.iter().map(|&row| self.0[row as usize]).zip(weights.iter().copied());
+        Self::pool(parts.map(|(row, weight)| ((row.mean, row.variance), weight)))
+    }
+
+    /// The mean and variance of a whole, from those of its weighted parts. The variance is the
+    /// mean of the parts' variances plus the variance of their means.
+    pub(crate) fn pool(parts: impl Iterator<Item = ((f64, f64), f64)> + Clone) -> (f64, f64) {
+        let within = moments(parts.clone().map(|((_, variance), weight)| (variance, weight))).0;
+        let (mean, between) = moments(parts.map(|((mean, _), weight)| (mean, weight)));
+        (mean, within + between * between)
     }
 }
 
-/// For each of the `rows`, the position of the first that has the same features and the same `tag`.
-pub(crate) fn first_copies(matrix: &Matrix, rows: &[u32], tag: impl Fn(u32) -> u64) -> Vec<u32> {
+/// For each of the `rows`, the position of the first that has the same features and the same `key`.
+/// A key must hold the row's fingerprint, and may hold anything else that tells rows apart.
+pub(crate) fn first_copies(
+    matrix: &Matrix,
+    rows: &[u32],
+    key: impl Fn(u32) -> (u64, u64),
+    control: &Control,
+) -> Result<Vec<u32>> {
+    memory::require(64 * rows.len())?;
     let row = |k: u32| matrix.row(rows[k as usize] as usize);
-    let hashes = parallel::tabulate(rows.len(), matrix.row_len(), |k| row(k as u32).fingerprint());
     let mut seen = HashMap::with_capacity_and_hasher(rows.len(), Default::default());
-    let first_copy = |(k, hash): (u32, u64)| {
-        let mut key = (hash, tag(rows[k as usize]));
+    let first_copy = |k: u32| {
+        control.check_now_and_then(k as usize)?;
+        let mut key = key(rows[k as usize]);
         loop {
             let first = *seen.entry(key).or_insert(k);
             if first == k || row(first).equals(row(k)) {
-                return first;
+                return Ok(first);
             }
             key.0 = key.0.wrapping_add(1);
         }
     };
-    (0..).zip(hashes).map(first_copy).collect()
+    (0..rows.len() as u32).map(first_copy).collect()
 }
 
 /// The mean and standard deviation of values with weights. Equal values have no deviation at all.

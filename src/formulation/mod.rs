@@ -1,27 +1,20 @@
-//! Each support vector machine as data for the one quadratic program.
+//! Each support vector machine, as an instance of the one quadratic program.
 //!
-//! With sample weights w that sum to W, the variables are:
-//!
-//! | machine | target t | box | held sums |
-//! | --- | --- | --- | --- |
-//! | C-SVC (Cortes and Vapnik 1995) | y | y·\[0, C w\] | Σβ = 0 |
-//! | ν-SVC (Schölkopf et al. 2000) | 0 | y·\[0, w\] | ±νW/2 by class |
-//! | hard margin (nearest points of the two hulls) | 0 | y·\[0, ∞) | ±1 by class |
-//! | ε-SVR | y − ε and y + ε | \[0, C w\] and \[−C w, 0\] | Σβ = 0 |
-//! | ν-SVR | y and y | the same | ±CνW/2 by layer |
-//! | one-class (Schölkopf et al. 2001) | 0 | \[0, w\] | Σβ = νW |
+//! A formulation is a function that builds its QP, chooses a feasible start, solves it, and reads the
+//! decision function out. Below, w is a sample's weight and W the sum of the weights.
 
-mod margin;
+mod fitted;
+mod one_class;
 mod problem;
-mod program;
-mod reading;
-mod solving;
 mod start;
+mod svc;
+mod svr;
 
+pub(crate) use fitted::Fitted;
 pub(crate) use problem::Problem;
-pub(crate) use reading::Fitted;
 
 use crate::error::{Result, ensure};
+use crate::solver::smo::Smo;
 
 /// Which machine to fit, with its parameters.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,8 +78,21 @@ impl Formulation {
             Self::NuSvc { .. } | Self::OneClass { .. } => None,
         }
     }
+}
 
-    fn is_hard_margin(&self) -> bool {
-        *self == Self::CSvc { c: f64::INFINITY }
+impl Problem {
+    /// `None` if the machine needs a margin and has none.
+    pub(crate) fn solve(&self, smo: &Smo) -> Result<Option<Fitted>> {
+        match self.formulation {
+            Formulation::CSvc { c: f64::INFINITY } => svc::hard_margin(self, smo),
+            Formulation::CSvc { c } => svc::c_svc(self, c, smo).map(Some),
+            Formulation::NuSvc { nu } => svc::nu_svc(self, nu, smo),
+            Formulation::Svr { c: f64::INFINITY, epsilon } => {
+                svr::hard_tube(self, epsilon, smo).map(Some)
+            }
+            Formulation::Svr { c, epsilon } => svr::epsilon_svr(self, c, epsilon, smo).map(Some),
+            Formulation::NuSvr { c, nu } => svr::nu_svr(self, c, nu, smo).map(Some),
+            Formulation::OneClass { nu } => one_class::one_class(self, nu, smo).map(Some),
+        }
     }
 }

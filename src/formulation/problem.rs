@@ -2,9 +2,14 @@
 
 use super::Formulation;
 use crate::data::moments;
-use crate::matrix::Source;
+use crate::error::Result;
+use crate::solver::qp::{Qp, TolScale, Variable};
+use crate::solver::smo::Smo;
 
-/// One machine on some samples of a kernel source.
+/// The samples from which the scale of a kernel is estimated.
+const SCALE_SAMPLES: usize = 32;
+
+/// One machine on some samples of a kernel matrix.
 #[derive(Clone, Debug)]
 pub(crate) struct Problem {
     pub(crate) formulation: Formulation,
@@ -18,7 +23,25 @@ pub(crate) struct Problem {
     pub(crate) start: Vec<f64>,
 }
 
+/// How large a kernel's values are on some samples.
+pub(super) struct KernelScale {
+    /// The mean size of K(x, x).
+    pub(super) size: f64,
+    /// Half the mean squared distance between two samples in the kernel's feature space.
+    pub(super) spread: f64,
+}
+
 impl Problem {
+    /// A QP on these samples, with one or two layers of `variables`.
+    pub(super) fn qp(&self, variables: impl Iterator<Item = Variable>, tol_scale: TolScale) -> Qp {
+        Qp { samples: self.samples.clone(), variables: variables.collect(), tol_scale }
+    }
+
+    /// The place of one of its samples.
+    pub(super) fn position(&self, sample: u32) -> usize {
+        self.samples.partition_point(|&other| other < sample)
+    }
+
     /// The same machine on the positions that are `wanted`.
     pub(crate) fn subset(&self, wanted: impl Fn(usize) -> bool) -> Self {
         let kept: Vec<usize> = (0..self.samples.len()).filter(|&k| wanted(k)).collect();
@@ -52,9 +75,16 @@ impl Problem {
         moments(self.rows())
     }
 
-    /// About the size of a kernel value, times the few roundings that it takes.
-    pub(super) fn kernel_size(&self, source: &Source) -> f64 {
-        let factors = self.samples.iter().map(|&sample| source.rounding[sample as usize]);
-        (factors.sum::<f64>() / self.samples.len() as f64).powi(2)
+    /// From a few samples that are evenly spaced.
+    pub(super) fn kernel_scale(&self, smo: &Smo) -> Result<KernelScale> {
+        let step = self.samples.len().div_ceil(SCALE_SAMPLES);
+        let block = smo.block(&Vec::from_iter(self.samples.iter().copied().step_by(step)))?;
+        let (len, places) = (block.len() as f64, || 0..block.len());
+        let distance = |i: usize, j: usize| (block[i][i] + block[j][j] - 2.0 * block[i][j]).abs();
+        let distances: f64 = places().flat_map(|i| places().map(move |j| distance(i, j))).sum();
+        Ok(KernelScale {
+            size: places().map(|k| block[k][k].abs()).sum::<f64>() / len,
+            spread: distances / (2.0 * len * len),
+        })
     }
 }

@@ -1,9 +1,8 @@
 //! File formats, to and from bytes. No input can cause a panic.
 
-mod check;
 pub mod libsvm;
-mod linear;
 mod saved;
 mod version1;
+mod version2;
 
 pub use saved::{FORMAT_VERSION, Saved};

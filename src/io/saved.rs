@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use bytemuck::pod_read_unaligned;
 
-use super::version1;
+use super::{version1, version2};
 use crate::error::{Result, ensure, invalid};
 use crate::model::Model;
 
 /// The version that this release writes. It reads this one and all before it.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// The high bit and the line end show whether a transfer treated the file as text.
 const MAGIC: &[u8; 8] = b"\x89SVMRS\r\n";
@@ -19,7 +19,7 @@ const LENGTH_FIELD: Range<usize> = 12..20;
 const HEADER_LEN: usize = LENGTH_FIELD.end;
 const CHECKSUM_LEN: usize = 4;
 
-/// The contents of a file that Python's `svmrs.save` wrote.
+/// The contents of a saved model, from this crate or from the Python package.
 ///
 /// ```
 /// use svmrs::{Control, Matrix, Order, Output, Queries, io::Saved};
@@ -48,8 +48,19 @@ impl Saved {
             "the model has format version {version}, and this release reads up to version \
              {FORMAT_VERSION}; upgrade svmrs"
         );
-        ensure!(version == 1, "the model is invalid: there is no format version {version}");
-        version1::decode(body).map_err(|cause| invalid!("the model is invalid: {cause}"))
+        let saved = match version {
+            1 => version1::decode(body),
+            2 => version2::decode(body),
+            _ => Err(invalid!("there is no format version {version}")),
+        };
+        saved.and_then(Self::checked).map_err(|cause| invalid!("the model is invalid: {cause}"))
+    }
+
+    fn checked(self) -> Result<Self> {
+        let (names, classes) =
+            (self.class_names.len(), self.model.classes().map_or(0, |classes| classes.len()));
+        ensure!(names == 0 || names == classes, "it has {names} names for {classes} classes");
+        Ok(self)
     }
 }
 
@@ -62,7 +73,7 @@ impl Model {
     /// The same, with the other fields of [`Saved`].
     pub fn to_described_bytes(&self, class_names: &[String], description: &str) -> Vec<u8> {
         let mut bytes = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &[0; 8]].concat();
-        bytes = version1::encode(self.parts(), class_names, description, bytes);
+        bytes = version2::encode(self, class_names, description, bytes);
         let body_len = (bytes.len() - HEADER_LEN) as u64;
         bytes[LENGTH_FIELD].copy_from_slice(&body_len.to_le_bytes());
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
@@ -79,7 +90,9 @@ impl Model {
 fn open_frame(bytes: &[u8]) -> Result<(u32, &[u8])> {
     let found = bytes.len();
     let hint = match bytes {
-        [b's', b'v', b'm', b'_', ..] => "; it looks like a LIBSVM model, for load_libsvm_model",
+        [b's', b'v', b'm', b'_', ..] => {
+            "; it looks like a LIBSVM model, for the reader of LIBSVM models"
+        }
         [0x80, ..] => "; it looks like a pickle",
         _ => "",
     };

@@ -15,6 +15,10 @@ pub(super) struct Bessel {
 }
 
 impl Bessel {
+    /// The most that [`Self::at`] is off by, in roundoffs. Clenshaw's recurrence over n terms
+    /// magnifies a rounding by at most n², and the series' coefficients add up to less than 3.
+    pub(super) const ROUNDINGS: f64 = 3.5 * (SERIES_TERMS * SERIES_TERMS) as f64;
+
     pub(super) fn new(order: f64) -> Self {
         let angle = |node: usize| PI * (node as f64 + 0.5) / SERIES_TERMS as f64;
         let values: Vec<f64> = (0..SERIES_TERMS)

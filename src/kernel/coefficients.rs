@@ -4,7 +4,7 @@ use super::TILE_ROWS;
 use crate::data::PANEL;
 use crate::simd::{Real, Simd, SimdBase, SimdFloat, Vector, load, splat, store, vectorized};
 
-/// The coefficients of several sums over the same sources, grouped by tile.
+/// The coefficients of several sums over the same packed rows, grouped by tile.
 pub(crate) struct TileCoefficients<T> {
     /// A row of a tile, and its coefficient over `scale`.
     terms: Vec<(u32, T)>,
@@ -15,13 +15,12 @@ pub(crate) struct TileCoefficients<T> {
 }
 
 impl<T: Real> TileCoefficients<T> {
-    /// Each of the `sums` lists its sources in ascending order, with their coefficients.
-    pub(crate) fn new<'a>(sources: usize, sums: impl Iterator<Item = &'a [(u32, f64)]>) -> Self {
-        let sums: Vec<_> = sums.collect();
+    /// Each of the `sums` lists its packed rows in ascending order, with their coefficients.
+    pub(crate) fn new(packed: usize, sums: &[Vec<(u32, f64)>]) -> Self {
         let scale = Self::scale_of(sums.iter().flat_map(|sum| sum.iter().map(|term| term.1)));
-        let (mut terms, mut runs) = (Vec::new(), vec![Vec::new(); sources.div_ceil(TILE_ROWS)]);
+        let (mut terms, mut runs) = (Vec::new(), vec![Vec::new(); packed.div_ceil(TILE_ROWS)]);
         let tile = |term: &(u32, f64)| term.0 as usize / TILE_ROWS;
-        for (output, sum) in sums.into_iter().enumerate() {
+        for (output, sum) in sums.iter().enumerate() {
             for run in sum.chunk_by(|a, b| tile(a) == tile(b)) {
                 runs[tile(&run[0])].push((output, terms.len()..terms.len() + run.len()));
                 terms.extend(run.iter().map(|&(k, c)| (k % TILE_ROWS as u32, T::of(c / scale))));
@@ -36,18 +35,20 @@ impl<T: Real> TileCoefficients<T> {
         f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits())
     }
 
-    /// Adds tile number `index`, of `width` lanes, to `sums[output][lane]`.
+    /// Adds tile number `index`, which has `width` lanes, to `sums[output * lanes + lane]`.
     ///
-    /// Only one tile's terms are summed in `T`; the totals are `f64`.
+    /// Only one tile's terms are summed in `T`, and the totals are `f64`. Each lane is rounded
+    /// alike however many there are.
     pub(super) fn add_tile(
         &self,
         index: usize,
         tile: &[T],
         width: usize,
-        sums: &mut [[f64; PANEL]],
+        sums: &mut [f64],
+        lanes: usize,
     ) {
         vectorized!(simd => for (output, run) in &self.runs[index] {
-            self.add_run(simd, &self.terms[run.clone()], tile, width, &mut sums[*output]);
+            self.add_run(simd, &self.terms[run.clone()], tile, width, &mut sums[output * lanes..][..lanes]);
         })
     }
 
@@ -58,18 +59,20 @@ impl<T: Real> TileCoefficients<T> {
         terms: &[(u32, T)],
         tile: &[T],
         width: usize,
-        sums: &mut [f64; PANEL],
+        sums: &mut [f64],
     ) {
         let lanes = Vector::<T, S>::LEN;
         let mut partial = [T::default(); PANEL];
-        if width.is_multiple_of(8 * lanes) {
-            combine::<S, T, 8>(simd, terms, tile, &mut partial[..width]);
+        if sums.len() <= lanes {
+            combine::<S, T, 1>(simd, terms, tile, width, &mut partial[..lanes]);
+        } else if width.is_multiple_of(8 * lanes) {
+            combine::<S, T, 8>(simd, terms, tile, width, &mut partial[..width]);
         } else if width.is_multiple_of(4 * lanes) {
-            combine::<S, T, 4>(simd, terms, tile, &mut partial[..width]);
+            combine::<S, T, 4>(simd, terms, tile, width, &mut partial[..width]);
         } else {
-            combine::<S, T, 2>(simd, terms, tile, &mut partial[..width]);
+            combine::<S, T, 2>(simd, terms, tile, width, &mut partial[..width]);
         }
-        for (sum, partial) in sums.iter_mut().zip(partial) {
+        for (sum, partial) in sums.iter_mut().zip(&partial) {
             *sum += self.scale * partial.wide();
         }
     }
@@ -80,9 +83,10 @@ fn combine<S: Simd, T: Real, const N: usize>(
     simd: S,
     terms: &[(u32, T)],
     tile: &[T],
+    width: usize,
     out: &mut [T],
 ) {
-    let (width, lanes) = (out.len(), N * Vector::<T, S>::LEN);
+    let lanes = N * Vector::<T, S>::LEN;
     for (pass, out) in out.chunks_exact_mut(lanes).enumerate() {
         let mut totals = [splat(simd, T::default()); N];
         for &(row, coefficient) in terms {

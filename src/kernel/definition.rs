@@ -1,11 +1,13 @@
 //! Everything that is particular to a kernel. A new kernel is added here and nowhere else.
 
-use std::f64::consts::LOG2_E;
+use std::f64::consts::{E, LOG2_E};
 
 use serde::{Deserialize, Serialize};
 
 use super::bessel::Bessel;
+use super::evaluator::ErrorInputs;
 use super::reduction::Reduction;
+use super::rounding::SUM_ROUNDINGS;
 use crate::data::Matrix;
 use crate::error::{Result, ensure, invalid};
 use crate::simd::{Math, Real, Simd, SimdBase, SimdFloat, Vector, load, splat, store};
@@ -41,6 +43,16 @@ pub enum Family {
     Spline,
 }
 
+/// A [`Family`] by name. Saved files and the bindings use it, so they need no list of kernels.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the formulas of `Family` define the fields")]
+pub struct FamilyDescription<'a> {
+    pub name: &'a str,
+    pub degree: u32,
+    pub coef0: f64,
+    pub order: f64,
+}
+
 /// How γ is chosen.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Gamma {
@@ -62,8 +74,9 @@ pub struct Kernel {
 }
 
 impl Family {
-    /// The family with a name of the Python package. It takes the parameters that it has.
-    pub fn named(name: &str, degree: u32, coef0: f64, order: f64) -> Result<Self> {
+    /// The family with this name, such as `"rbf"`. It takes those of the parameters that it has.
+    pub fn named(description: FamilyDescription<'_>) -> Result<Self> {
+        let FamilyDescription { name, degree, coef0, order } = description;
         Ok(match name {
             "linear" => Self::Linear { constant: coef0 },
             "poly" => Self::Polynomial { degree, coef0 },
@@ -78,13 +91,33 @@ impl Family {
         })
     }
 
-    /// Settles γ. `variance` is called for the variance of all entries of the data, if needed.
-    pub fn with_gamma(self, gamma: Gamma, features: usize, variance: impl Fn() -> f64) -> Kernel {
+    /// The name and the parameters that [`Self::named`] would take, with defaults for the rest.
+    pub fn description(self) -> FamilyDescription<'static> {
+        let plain = |name| FamilyDescription { name, degree: 3, coef0: 0.0, order: 1.0 };
+        match self {
+            Self::Linear { constant } => FamilyDescription { coef0: constant, ..plain("linear") },
+            Self::Polynomial { degree, coef0 } => {
+                FamilyDescription { degree, coef0, ..plain("poly") }
+            }
+            Self::Rbf => plain("rbf"),
+            Self::Sigmoid { coef0 } => FamilyDescription { coef0, ..plain("sigmoid") },
+            Self::Laplace { metric: Metric::Euclidean } => plain("laplace"),
+            Self::Laplace { metric: Metric::Manhattan } => plain("laplace_l1"),
+            Self::Bessel { order, degree } => {
+                FamilyDescription { degree, order, ..plain("bessel") }
+            }
+            Self::Anova { degree } => FamilyDescription { degree, ..plain("anova") },
+            Self::Spline => plain("spline"),
+        }
+    }
+
+    /// Settles γ, given the variance of all entries of the data.
+    pub fn with_gamma(self, gamma: Gamma, features: usize, variance: f64) -> Kernel {
         let features = features as f64;
         let gamma = match gamma {
             Gamma::Value(gamma) => gamma,
             Gamma::Auto => 1.0 / features,
-            Gamma::Scale => match (self, variance()) {
+            Gamma::Scale => match (self, variance) {
                 (_, 0.0) => 1.0,
                 (Self::Laplace { metric: Metric::Manhattan }, v) => 1.0 / (features * v.sqrt()),
                 (Self::Laplace { .. } | Self::Bessel { .. }, v) => 1.0 / (features * v).sqrt(),
@@ -125,6 +158,16 @@ impl Kernel {
             ));
         }
         Ok(())
+    }
+
+    /// The constant of a linear kernel, whose machine is a weight vector; `None` for the others.
+    pub(crate) fn linear_constant(&self) -> Option<f64> {
+        if let Family::Linear { constant } = self.family { Some(constant) } else { None }
+    }
+
+    /// Whether a column that is zero in every sample leaves its values as they are.
+    pub(crate) fn ignores_empty_columns(family: Family) -> bool {
+        !matches!(family, Family::Anova { .. })
     }
 
     /// Whether its values reach about 1, and never exceed that.
@@ -184,27 +227,41 @@ impl Kernel {
         }
     }
 
-    /// The typical rounding error, in units of one roundoff, of the value between two samples
-    /// of about this squared length (for the spline, this k(x, x)). `terms` of the `features` enter
-    /// each reduction, and with `by_norms` distances are computed as ‖x‖² + ‖z‖² − 2 x·z.
-    pub(super) fn rounding(&self, square: f64, features: f64, terms: f64, by_norms: bool) -> f64 {
-        let (gamma, sum) = (self.gamma, terms.sqrt() + 2.0);
-        match self.family {
-            Family::Linear { constant } => sum * square + constant.abs(),
-            Family::Polynomial { degree, coef0 } => {
-                f64::from(degree) * sum * (gamma * square + coef0.abs()).powf(degree.into())
+    /// The square of a sample's factor in the bounds of [`super::rounding`]: at least the worst
+    /// error of k(x, x), in roundoffs, once it has passed through a sum.
+    ///
+    /// `docs/architecture.md` derives each line, and the unit tests check them on hard inputs.
+    pub(super) fn squared_rounding_factor(&self, inputs: ErrorInputs) -> f64 {
+        let (ErrorInputs { square, chain, entries, features }, gamma) = (inputs, self.gamma);
+        // The errors of a decaying kernel: 1/e is the most that t exp(−t) can be.
+        let decay = |length: f64| (chain + 10.0) / E + 2.0 * length + f32::EXP2_ROUNDINGS;
+        // The error of one value, and a bound on the value itself.
+        let (error, size) = match self.family {
+            Family::Linear { constant } => {
+                ((chain + 3.0) * (square + constant.abs()), square + constant.abs())
             }
-            Family::Sigmoid { coef0 } => sum * gamma * square + 4.0 * coef0.abs().min(1.0),
-            Family::Rbf if by_norms => sum * (1.0 + 2.0 * gamma * square),
-            Family::Rbf => sum + (gamma * square).sqrt(),
-            Family::Laplace { .. } => sum + gamma * (terms * square).sqrt(),
+            Family::Polynomial { degree, coef0 } => {
+                let base = (gamma * square + coef0.abs()) * (1.0 + (chain + 6.0) * f32::ROUNDOFF);
+                let size = base.powf(degree.into());
+                (f64::from(degree) * (chain + 6.0) * size, size)
+            }
+            Family::Sigmoid { coef0 } => {
+                let base = gamma * square + coef0.abs();
+                ((chain + 24.0) * base, base)
+            }
+            Family::Rbf => (decay((gamma * square).sqrt()), 1.0),
+            Family::Laplace { metric: Metric::Euclidean } => (decay(gamma * square.sqrt()), 1.0),
+            Family::Laplace { .. } => (decay(gamma * (entries * square).sqrt()), 1.0),
             Family::Bessel { degree, .. } => {
-                f64::from(degree) * (8.0 * sum + gamma * square.sqrt())
+                let error = (chain + 12.0) * (1.0 + gamma * square.sqrt()) + Bessel::ROUNDINGS;
+                (f64::from(degree) * error, 1.0)
             }
             Family::Anova { degree } => {
-                f64::from(degree) * features.powf(degree.into()) * (sum + (gamma * square).sqrt())
+                let size = features.powf(degree.into());
+                (f64::from(degree) * (chain + 26.0 + 2.0 * (gamma * square).sqrt()) * size, size)
             }
-            Family::Spline => sum * square,
-        }
+            Family::Spline => (12.0 * entries * square, square),
+        };
+        error + SUM_ROUNDINGS * size
     }
 }

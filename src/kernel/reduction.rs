@@ -5,7 +5,7 @@
 
 use std::f64::consts::LOG2_E;
 
-use crate::data::{Matrix, Packing};
+use crate::data::{Matrix, Packing, RowSize};
 use crate::simd::{
     Math, Real, Simd, SimdBase, SimdFloat, Vector, dot, load, splat, store, vectorized,
 };
@@ -57,14 +57,15 @@ impl Reduction {
         }
     }
 
-    /// A sample's squared length in the packing; for the spline, its reduction against itself.
-    pub(super) fn square(self, packing: &Packing, matrix: &Matrix, row: u32) -> f64 {
+    /// A sample's size. For the spline, its "square" is its reduction against itself.
+    pub(super) fn measure(self, packing: &Packing, matrix: &Matrix, row: u32) -> RowSize {
+        let size = packing.measure(matrix, row);
         if self != Self::Spline {
-            return packing.squared_norm(matrix, row);
+            return size;
         }
         let mut values = Vec::new();
         matrix.row(row as usize).for_each(|_, value| values.push((value, value)));
-        reduce_pairs(SplineFactor, values.into_iter())
+        RowSize { square: reduce_pairs(SplineFactor, values.into_iter()), ..size }
     }
 
     /// The reduction of two sparse samples, over the union of their columns.
@@ -90,6 +91,12 @@ pub(super) trait Term: Copy {
     const BESIDE_NORMS: Option<f64> = None;
 
     fn add<S: Simd, V: Math<S>>(self, total: V, x: V, z: V) -> V;
+
+    /// The total of two sets of features, from the total of each.
+    #[inline(always)]
+    fn join<S: Simd, V: Math<S>>(a: V, b: V) -> V {
+        a + b
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -157,6 +164,11 @@ pub(super) struct SplineFactor;
 impl Term for SplineFactor {
     const START: f64 = 1.0;
 
+    #[inline(always)]
+    fn join<S: Simd, V: Math<S>>(a: V, b: V) -> V {
+        a * b
+    }
+
     /// With m = min and M = max, the factor is 1 + m M + m² (M/2 − m/6), which has no cancellation.
     #[inline(always)]
     fn add<S: Simd, V: Math<S>>(self, total: V, x: V, z: V) -> V {
@@ -190,19 +202,20 @@ fn reduce_pairs<T: Real, F: Term>(term: F, pairs: impl Iterator<Item = (T, T)>) 
     })
 }
 
-/// Stores one source's totals against `N` vectors of a panel.
+/// Stores one packed row's totals against `N` vectors of a panel.
 #[inline(always)]
 pub(super) fn finish<S: Simd, T: Real, F: Term, const N: usize>(
     simd: S,
     totals: [Vector<T, S>; N],
-    (source_norm, panel_norms): (T, &[T]),
+    row_norm: T,
+    panel_norms: &[T],
     out: &mut [T],
 ) {
     let len = N * Vector::<T, S>::LEN;
     let (panel_norms, out) = (&panel_norms[..len], &mut out[..len]);
     for (k, total) in totals.into_iter().enumerate() {
         let value = match F::BESIDE_NORMS {
-            Some(factor) => total.mul_add(T::of(factor), load(simd, panel_norms, k) + source_norm),
+            Some(factor) => total.mul_add(T::of(factor), load(simd, panel_norms, k) + row_norm),
             None => total,
         };
         store(value, out, k);

@@ -13,21 +13,21 @@ use crate::simd::{
 };
 
 /// A distance below this share of its norms has lost digits, and is summed afresh.
-const CANCELLED: f64 = 1.0 / 64.0;
-/// The sources whose rare columns are met in one sweep; a multiple of a tile's.
+pub(super) const CANCELLED: f64 = 1.0 / 64.0;
+/// The packed rows whose rare columns are met in one sweep; a multiple of a tile's.
 const SWEPT: usize = 32 * super::TILE_ROWS;
 
-/// A panel of `width` lanes, whose tiles are asked for in the order of the sources.
+/// A panel of `width` lanes, whose tiles are asked for in the order of the packed rows.
 pub(super) struct SparseTile<'a, T> {
-    pub(super) sources: &'a SparseRows<T>,
+    pub(super) packed: &'a SparseRows<T>,
     pub(super) panel: &'a mut SparsePanel<T>,
     pub(super) width: usize,
-    /// The totals over the rare columns in the current sweep, as `[lane][source]`.
+    /// The totals over the rare columns in the current sweep, as `[lane][row]`.
     pub(super) rare: &'a mut Buffer<T>,
 }
 
 impl<T: Real> SparseTile<'_, T> {
-    /// Sets `tile[source][lane]` to the reductions. The tile has room for whole vectors of sources.
+    /// Sets `tile[row][lane]` to the reductions. The tile has room for whole vectors of packed rows.
     pub(super) fn reduce(&mut self, reduction: Reduction, rows: Range<usize>, tile: &mut [T]) {
         // A distance is the two norms, plus a correction where both samples are nonzero.
         match reduction {
@@ -58,20 +58,20 @@ impl<T: Real> SparseTile<'_, T> {
         })
     }
 
-    /// Meets the rare columns of the sources from `first`.
+    /// Meets the rare columns of the packed rows from `first`.
     #[inline(always)]
     fn sweep<S: Simd, F: Term>(&mut self, simd: S, term: F, first: usize) {
         // An odd number of cache lines keeps the lanes out of each other's cache sets.
-        let count = SWEPT.min(self.sources.norms.len() - first);
+        let count = SWEPT.min(self.packed.norms.len() - first);
         let stride = count.next_multiple_of(2 * MAX_LANES) + MAX_LANES;
         let rare = self.rare.reset(self.width * stride);
         rare.fill(T::of(F::START));
         for shared in &mut self.panel.shared_entries {
             let totals = &mut rare[shared.lane as usize * stride..][..count];
-            let (sources, values) = self.sources.postings.at(shared.postings.clone());
+            let (packed, values) = self.packed.postings.at(shared.postings.clone());
             let (z, mut met) = (splat(simd, shared.value), 0);
-            for (&source, &x) in sources.iter().zip(values) {
-                let Some(total) = totals.get_mut(source as usize - first) else { break };
+            for (&row, &x) in packed.iter().zip(values) {
+                let Some(total) = totals.get_mut(row as usize - first) else { break };
                 *total = term.add(splat(simd, *total), splat(simd, x), z)[0];
                 met += 1;
             }
@@ -105,7 +105,7 @@ impl<T: Real> SparseTile<'_, T> {
         }
     }
 
-    /// Each common nonzero of a source meets its column of the panel, `N` vectors at a time.
+    /// Each common nonzero of a packed row meets its column of the panel, `N` vectors at a time.
     #[inline(always)]
     fn add_common_by<S: Simd, F: Term, const N: usize>(
         &self,
@@ -125,15 +125,20 @@ impl<T: Real> SparseTile<'_, T> {
                         *total = load(simd, out, k);
                     }
                 }
-                let (keys, values) = self.sources.common.get(row);
+                let (keys, values) = self.packed.common.get(row);
                 for (&key, &x) in keys.iter().zip(values) {
                     let z = &table[key as usize * width..key as usize * width + lanes];
                     for (k, total) in totals.iter_mut().enumerate() {
                         *total = term.add(*total, splat(simd, x), load(simd, z, k));
                     }
                 }
-                let norms = (self.sources.norms[row], &self.panel.norms[start..]);
-                finish::<S, T, F, N>(simd, totals, norms, out);
+                finish::<S, T, F, N>(
+                    simd,
+                    totals,
+                    self.packed.norms[row],
+                    &self.panel.norms[start..],
+                    out,
+                );
             }
         }
     }
@@ -141,15 +146,15 @@ impl<T: Real> SparseTile<'_, T> {
     /// Sums afresh the distances that cancelled.
     #[inline(always)]
     fn repair<S: Simd>(&self, simd: S, reduction: Reduction, rows: Range<usize>, tile: &mut [T]) {
-        let (lanes, Self { sources, panel, .. }) = (Vector::<T, S>::LEN, self);
+        let (lanes, Self { packed, panel, .. }) = (Vector::<T, S>::LEN, self);
         for (row, out) in rows.zip(tile.chunks_exact_mut(self.width)) {
             for k in 0..self.width / lanes {
-                let norms = load(simd, &panel.norms, k) + sources.norms[row];
+                let norms = load(simd, &panel.norms, k) + packed.norms[row];
                 let cancelled = load(simd, out, k).simd_lt(norms * T::of(CANCELLED));
                 if cancelled.any_true() {
                     let own = (k * lanes..panel.rows.len()).take(lanes);
                     for lane in own.filter(|lane| cancelled.test(lane % lanes)) {
-                        out[lane] = reduction.merge(sources.rows.get(row), panel.rows.get(lane));
+                        out[lane] = reduction.merge(packed.rows.get(row), panel.rows.get(lane));
                     }
                 }
             }

@@ -1,110 +1,130 @@
-//! Kernel values computed from the samples each time that they are needed.
+//! Kernel values that are computed from the samples each time that they are needed.
 
 use std::sync::Arc;
 
-use super::{Blocks, Gram, rows_of};
+use super::budget::Budget;
+use super::packed::Packed;
+use super::row_cache::RowSource;
+use super::{BlockRows, Costs, KernelMatrix, Precision, Rounding, Sums, Terms};
 use crate::control::Control;
-use crate::data::{Matrix, PANEL};
+use crate::data::{Matrix, PANEL, Packing, Subset};
 use crate::error::Result;
-use crate::kernel::{Evaluator, Scratch, Shape, TILE_ROWS, TileCoefficients};
+use crate::kernel::{Evaluator, Kernel, Scratch, Shape, SumBound, TILE_ROWS, TileCoefficients};
 use crate::parallel;
-use crate::simd::{Real, add_scaled, transpose_into};
+use crate::simd::{Real, transpose_into};
 
-/// The values in one batch of packed sources, which bounds their memory. A batch is whole panels.
-const PACKED_VALUES: usize = 1 << 21;
+/// The entries in one batch of packed rows, which bounds their memory.
+const PACKED_ENTRIES: usize = 1 << 21;
 
 #[derive(Clone)]
 pub(super) struct Computed<'a> {
     pub(super) evaluator: Arc<Evaluator>,
-    pub(super) matrix: &'a Matrix<'a>,
-    /// The matrix row of each sample.
-    pub(super) rows: &'a [u32],
+    pub(super) samples: Subset<'a>,
+    pub(super) rounding: Arc<Rounding>,
     pub(super) control: &'a Control<'a>,
 }
 
-fn batch_len(evaluator: &Evaluator) -> usize {
-    (PACKED_VALUES / evaluator.packing.terms().max(1)).max(1).next_multiple_of(4 * TILE_ROWS)
+impl<'a> Computed<'a> {
+    pub(super) fn new(
+        kernel: Kernel,
+        packing: Packing,
+        samples: Subset<'a>,
+        control: &'a Control<'a>,
+    ) -> Result<Self> {
+        let (evaluator, factors) = Evaluator::with_packing(kernel, packing, samples, control)?;
+        let rounding = Arc::new(Rounding::of(&evaluator, factors)?);
+        Ok(Self { evaluator: Arc::new(evaluator), samples, rounding, control })
+    }
 }
 
-impl<T: Real> Blocks<T> for Computed<'_> {
-    fn fill(&self, rows: &[u32], columns: &[u32], out: &mut [&mut [T]]) -> Result<()> {
-        let (rows, columns) = (rows_of(self.rows, rows), rows_of(self.rows, columns));
-        fill_block(&self.evaluator, self.matrix, (&rows, &columns), out, self.control)
+impl KernelMatrix for Computed<'_> {
+    fn block(&self, samples: &[u32], out: BlockRows) -> Result<()> {
+        match out {
+            BlockRows::Single(out) => self.fill(samples, samples, out),
+            BlockRows::Double(out) => self.fill(samples, samples, out),
+        }
     }
 
-    fn as_computed(&self) -> Option<&Computed<'_>> {
-        Some(self)
+    fn sums(&self, precision: Precision, terms: &Terms, columns: &[u32]) -> Result<Sums> {
+        let (Subset { matrix, rows }, factors) = (self.samples, &self.rounding.factors);
+        let terms = Vec::from_iter(terms.iter().map(|&(sample, coefficient)| WeightedRow {
+            row: rows[sample as usize],
+            coefficient,
+            factor: factors[sample as usize],
+        }));
+        let (rows, factor) =
+            (self.samples.rows_at(columns), |k: usize| factors[columns[k] as usize]);
+        fused_sums(
+            &self.evaluator,
+            precision,
+            matrix,
+            &terms,
+            matrix.subset(&rows),
+            factor,
+            self.control,
+        )
+    }
+
+    fn rounding(&self) -> &Rounding {
+        &self.rounding
+    }
+
+    fn costs(&self) -> Costs {
+        Costs::uniform(self.evaluator.cost() as f64)
+    }
+
+    fn rank(&self) -> usize {
+        let is_linear = self.evaluator.kernel.linear_constant().is_some();
+        if is_linear { self.samples.matrix.columns() + 1 } else { self.samples.len() }
+    }
+}
+
+impl<'a, T: Real> RowSource<'a, T> for Computed<'a> {
+    fn fill(&self, rows: &[u32], columns: &[u32], out: &mut [&mut [T]]) -> Result<()> {
+        let (rows, columns) = (self.samples.rows_at(rows), self.samples.rows_at(columns));
+        fill_block(&self.evaluator, self.samples.matrix.subset(&rows), &columns, out, self.control)
     }
 
     fn cost(&self) -> usize {
         self.evaluator.cost()
     }
-}
 
-impl<T: Real> Gram<T> for Computed<'_> {
-    fn block(&self, samples: &[u32], out: &mut [&mut [T]]) -> Result<()> {
-        self.fill(samples, samples, out)
+    fn cost_in_square(&self) -> usize {
+        self.evaluator.cost() / 2
     }
 
-    fn accumulate(&self, terms: &[(u32, f64)], columns: &[u32], sums: &mut [f64]) -> Result<()> {
-        let Self { evaluator, matrix, rows, control } = self;
-        let terms: Vec<_> = terms.iter().map(|&(sample, c)| (rows[sample as usize], c)).collect();
-        fused_sums::<T>(
-            evaluator,
-            (matrix, &terms),
-            (matrix, &rows_of(rows, columns)),
-            sums,
-            control,
-        )
+    fn pack(&self, columns: &[u32], budget: &Arc<Budget>) -> Result<Option<Packed<'a, T>>> {
+        Packed::new(self, columns, budget)
     }
 }
 
-impl Computed<'_> {
-    /// [`Gram::accumulate`] for sums that are needed once. PackedRows are packed into memory and
-    /// panels only into the processor's cache, so whichever samples are fewer are the sources.
-    pub(super) fn accumulate_once(
-        &self,
-        terms: &[(u32, f64)],
-        columns: &[u32],
-        sums: &mut [f64],
-    ) -> Result<()> {
-        if columns.len() >= terms.len().min(batch_len(&self.evaluator)) {
-            return Gram::<f64>::accumulate(self, terms, columns, sums);
-        }
-        let Self { evaluator, matrix, rows, control } = self;
-        let sources = evaluator.sources(matrix, &rows_of(rows, columns))?;
-        let len = terms.len().div_ceil(32).next_multiple_of(PANEL);
-        let parts = parallel::map(terms.chunks(len), |terms| {
-            let (mut scratch, mut part) = (Scratch::default(), vec![0.0; columns.len()]);
-            for terms in terms.chunks(PANEL) {
-                let (samples, coefficients): (Vec<u32>, Vec<f64>) = terms.iter().copied().unzip();
-                let panel = ((*matrix, &rows_of(rows, &samples)[..]), &coefficients[..]);
-                evaluator.add_panel_sums(&sources, panel, &mut part, &mut scratch, control)?;
-            }
-            Ok(part)
-        })?;
-        parts.iter().for_each(|part| add_scaled(sums, 1.0, part));
-        Ok(())
-    }
+/// The rows in a batch of so many packed entries. It is whole tiles and whole panels.
+fn batch_len(evaluator: &Evaluator, entries: usize) -> usize {
+    (entries / evaluator.packing.entries().max(1)).max(1).next_multiple_of(4 * TILE_ROWS)
 }
 
-/// Sets `out[i][j]` to the value between `rows[i]` and `columns[j]` of the matrix. If those are the
-/// same, half of the values are mirrored.
+/// Sets `out[i][j]` to the value between row i of the subset and row `columns[j]` of its matrix.
+/// If the two lists are the same, half of the values are mirrored.
 pub(crate) fn fill_block<T: Real>(
     evaluator: &Evaluator,
-    matrix: &Matrix,
-    (rows, columns): (&[u32], &[u32]),
+    rows: Subset,
+    columns: &[u32],
     out: &mut [&mut [T]],
     control: &Control,
 ) -> Result<()> {
-    let symmetric = rows == columns;
-    let len = batch_len(evaluator);
+    let (symmetric, len) = (rows.rows == columns, batch_len(evaluator, PACKED_ENTRIES));
     for (first, (rows, out)) in (0..).step_by(len).zip(rows.chunks(len).zip(out.chunks_mut(len))) {
         let (shape, skipped) =
             if symmetric { (Shape::Upper, first) } else { (Shape::Rectangle, 0) };
         let mut out = Vec::from_iter(out.iter_mut().map(|row| &mut row[skipped..]));
-        let sources = evaluator.sources(matrix, rows)?;
-        evaluator.fill(&sources, (matrix, &columns[skipped..]), shape, &mut out, control)?;
+        let packed = evaluator.pack(rows, control)?;
+        evaluator.fill(
+            &packed,
+            rows.matrix.subset(&columns[skipped..]),
+            shape,
+            &mut out,
+            control,
+        )?;
     }
     if symmetric {
         mirror(out);
@@ -126,29 +146,82 @@ fn mirror<T: Real>(square: &mut [&mut [T]]) {
     });
 }
 
-/// Adds the weighted sum of some rows' kernel values, at some rows of another matrix, to `sums`.
-pub(crate) fn fused_sums<T: Real>(
+/// A term of a sum, by its row in a matrix of features.
+#[derive(Clone, Copy)]
+pub(crate) struct WeightedRow {
+    pub(crate) row: u32,
+    pub(crate) coefficient: f64,
+    /// The row's rounding factor.
+    pub(crate) factor: f64,
+}
+
+/// The sums of the `terms`, which are rows of `matrix`, at each of the `columns`. No kernel value
+/// is stored. `factor(k)` is the rounding factor of column k.
+pub(crate) fn fused_sums(
     evaluator: &Evaluator,
-    (sources, terms): (&Matrix, &[(u32, f64)]),
-    (matrix, columns): (&Matrix, &[u32]),
-    sums: &mut [f64],
+    precision: Precision,
+    matrix: &Matrix,
+    terms: &[WeightedRow],
+    columns: Subset,
+    factor: impl Fn(usize) -> f64,
     control: &Control,
-) -> Result<()> {
-    for terms in terms.chunks(batch_len(evaluator)) {
-        let rows: Vec<u32> = terms.iter().map(|term| term.0).collect();
-        let numbered: Vec<_> = (0..).zip(terms.iter().map(|term| term.1)).collect();
-        let sources = evaluator.sources::<T>(sources, &rows)?;
-        let weights = TileCoefficients::new(rows.len(), [&numbered[..]].into_iter());
-        let len = evaluator.task_len(rows.len(), columns.len());
-        parallel::map(columns.chunks(len).zip(sums.chunks_mut(len)), |(columns, sums)| {
-            let (mut scratch, mut found) = (Scratch::default(), [[0.0; PANEL]]);
-            for (columns, sums) in columns.chunks(PANEL).zip(sums.chunks_mut(PANEL)) {
-                let (terms, panel) = ((&sources, &weights), (matrix, columns));
-                evaluator.weighted_sums(terms, panel, &mut found, &mut scratch, control)?;
-                sums.iter_mut().zip(found[0]).for_each(|(sum, found)| *sum += found);
-            }
-            Ok(())
-        })?;
+) -> Result<Sums> {
+    let sizes = terms.iter().map(|term| (term.coefficient, term.factor));
+    let (bound, sum): (_, fn(_, _, _, _, _) -> _) = match precision {
+        Precision::Single => (SumBound::new::<f32>(sizes), sum_batch::<f32>),
+        _ => (SumBound::new::<f64>(sizes), sum_batch::<f64>),
+    };
+    // With few columns, it is the terms that the threads must share.
+    let entries =
+        if 4 * columns.len() < terms.len() { PACKED_ENTRIES / 16 } else { PACKED_ENTRIES };
+    let len = batch_len(evaluator, entries).max(8 * TILE_ROWS);
+    let batches =
+        parallel::map(terms.chunks(len), |terms| sum(evaluator, matrix, terms, columns, control))?;
+    let totals = batches.into_iter().reduce(|mut totals, batch| {
+        totals
+            .as_flattened_mut()
+            .iter_mut()
+            .zip(batch.as_flattened())
+            .for_each(|(total, sum)| *total += sum);
+        totals
+    });
+    let (totals, relative) = (totals.unwrap_or_default(), evaluator.errors_are_relative());
+    let values = Vec::from_iter(totals.iter().map(|total| total[0]));
+    let error = |(k, total): (usize, &[f64; 2])| bound.at(factor(k), relative.then_some(total[1]));
+    Kernel::check_finite(&values)?;
+    Ok(Sums { values, errors: totals.iter().enumerate().map(error).collect() })
+}
+
+/// For each column: the sum, and under relative errors Σ |coefficient| × factor × value.
+fn sum_batch<T: Real>(
+    evaluator: &Evaluator,
+    matrix: &Matrix,
+    terms: &[WeightedRow],
+    columns: Subset,
+    control: &Control,
+) -> Result<Vec<[f64; 2]>> {
+    let rows = Vec::from_iter(terms.iter().map(|term| term.row));
+    let packed = evaluator.pack::<T>(matrix.subset(&rows), control)?;
+    let numbered =
+        |value: fn(&WeightedRow) -> f64| Vec::from_iter((0..).zip(terms.iter().map(value)));
+    let mut lists = vec![numbered(|term| term.coefficient)];
+    if evaluator.errors_are_relative() {
+        lists.push(numbered(|term| term.coefficient.abs() * term.factor));
     }
-    Ok(())
+    let coefficients = TileCoefficients::new(rows.len(), &lists);
+    let (mut totals, len) =
+        (vec![[0.0; 2]; columns.len()], evaluator.task_len(rows.len(), columns.len()));
+    parallel::map(columns.chunks(len).zip(totals.chunks_mut(len)), |(columns, totals)| {
+        let (mut scratch, mut sums) = (Scratch::default(), [0.0; 2 * PANEL]);
+        for (panel, totals) in columns.chunks(PANEL).zip(totals.chunks_mut(PANEL)) {
+            let sums = &mut sums[..2 * panel.len()];
+            evaluator.weighted_sums(&packed, &coefficients, panel, sums, &mut scratch, control)?;
+            totals
+                .iter_mut()
+                .enumerate()
+                .for_each(|(k, total)| *total = [sums[k], sums[panel.len() + k]]);
+        }
+        Ok(())
+    })?;
+    Ok(totals)
 }

@@ -1,16 +1,20 @@
-//! Reading and summing the rows that a cache holds.
+//! Reading and summing the rows that are held in memory.
 
 use std::ops::Range;
 
+use super::rounding::RawSums;
 use super::store::Found;
+use super::{Rounding, Sums, Terms};
 use crate::control::Control;
 use crate::error::Result;
-use crate::kernel::TILE_ROWS;
+use crate::kernel::{TILE_ROWS, TileCoefficients};
 use crate::parallel;
-use crate::simd::{Buffer, Real, add_combination, add_widened};
+use crate::simd::{Buffer, Real, add_widened, add_with_sizes};
 
 /// The columns in one task; their partial sums stay in the first-level cache.
 const TASK_COLUMNS: usize = 2048;
+/// A sum of more values than this is split in two, however few its columns are.
+const SMALLEST_SHARED_SUM: usize = 1 << 16;
 const TRANSPOSED_ROWS: usize = 64;
 
 /// The held rows of some samples, to be read at a list of columns.
@@ -47,7 +51,7 @@ impl<T: Real> Held<T> {
         let tasks = (0..).step_by(TRANSPOSED_ROWS).zip(out.chunks_mut(TRANSPOSED_ROWS));
         parallel::map(tasks, |(first, out)| {
             for row in out.iter_mut() {
-                // Backwards, none is overwritten unread.
+                // Going backwards moves each value before its place is overwritten.
                 unknown.iter().enumerate().rev().for_each(|(k, &j)| row[j] = row[k]);
             }
             let mut square = [[T::default(); TRANSPOSED_ROWS]; TRANSPOSED_ROWS];
@@ -66,6 +70,7 @@ impl<T: Real> Held<T> {
 }
 
 /// The values of a row that a sum needs.
+#[derive(Clone, Copy)]
 pub(super) enum Operand<'a, T> {
     /// Over the whole segment.
     Held(&'a [T]),
@@ -73,53 +78,94 @@ pub(super) enum Operand<'a, T> {
     Fresh(&'a [T]),
 }
 
-/// Adds the rows' weighted sum, times `scale`, at some `offsets` into their segment.
-pub(super) fn add_rows<T: Real>(
-    rows: &[(T, Operand<T>)],
-    scale: f64,
-    offsets: &[u32],
-    sums: &mut [f64],
+/// The sums at some `columns` of rows that are in memory, with their error bounds. The columns lie
+/// at these `places` in each `row(sample)`.
+pub(crate) fn sum_rows<'a, T: Real>(
+    rounding: &Rounding,
+    terms: &Terms,
+    row: impl Fn(u32) -> &'a [T],
+    columns: &[u32],
+    places: &[u32],
     control: &Control,
-) -> Result<()> {
-    let all_held = rows.iter().all(|row| matches!(row.1, Operand::Held(_)));
-    let len = offsets.len().div_ceil(offsets.len().div_ceil(TASK_COLUMNS).next_multiple_of(2));
-    let tasks = (0..).step_by(len).zip(offsets.chunks(len).zip(sums.chunks_mut(len)));
-    parallel::map(tasks, |(start, (offsets, sums))| {
-        let span = offsets[0] as usize..offsets[offsets.len() - 1] as usize + 1;
-        // Summing a whole span and picking from the result beats picking from every row.
-        let by_span = span.len() == offsets.len() || (all_held && span.len() < 8 * offsets.len());
-        let mut partial = Buffer::<T>::zeros(if by_span { span.len() } else { offsets.len() });
-        let mut picked = Buffer::<T>::zeros(4 * offsets.len());
-        for rows in rows.chunks(TILE_ROWS) {
-            control.check()?;
-            partial.fill(T::default());
-            for rows in rows.chunks(4) {
-                let spare = picked.chunks_mut(offsets.len());
-                let terms =
-                    rows.iter().zip(spare).map(|(&(coefficient, ref row), picked)| match row {
-                        Operand::Fresh(values) => (coefficient, &values[start..]),
-                        Operand::Held(values) if by_span => (coefficient, &values[span.start..]),
-                        Operand::Held(values) => {
-                            pick(values, offsets, picked);
-                            (coefficient, &*picked)
+) -> Result<Sums> {
+    let (mut raw, weighted) = (RawSums::zeros(columns.len()), WeightedTerms::new(rounding, terms));
+    let operands = Vec::from_iter(terms.iter().map(|term| Operand::Held(row(term.0))));
+    weighted.add_rows(0, &operands, places, [&mut raw.values, &mut raw.weighted], control)?;
+    rounding.bound::<T>(raw, terms, columns)
+}
+
+/// Each term's coefficients in the two halves of [`RawSums`], over a common scale.
+pub(super) struct WeightedTerms<T> {
+    pairs: Vec<[T; 2]>,
+    scale: f64,
+}
+
+impl<T: Real> WeightedTerms<T> {
+    pub(super) fn new(rounding: &Rounding, terms: &Terms) -> Self {
+        let scale = TileCoefficients::<T>::scale_of(terms.iter().map(|term| term.1));
+        let pair = |&(k, c): &(u32, f64)| {
+            [c, c.abs() * rounding.factors[k as usize]].map(|c| T::of(c / scale))
+        };
+        Self { pairs: terms.iter().map(pair).collect(), scale }
+    }
+
+    /// Adds the terms from number `first` on, whose `rows` are given, at ascending `offsets` into
+    /// their segment. As in a tile, only [`TILE_ROWS`] terms at a time are summed in `T`.
+    pub(super) fn add_rows(
+        &self,
+        first: usize,
+        rows: &[Operand<T>],
+        offsets: &[u32],
+        [values, weighted]: [&mut [f64]; 2],
+        control: &Control,
+    ) -> Result<()> {
+        let all_held = rows.iter().all(|row| matches!(row, Operand::Held(_)));
+        let halves = if rows.len() * offsets.len() > SMALLEST_SHARED_SUM { 2 } else { 1 };
+        let len =
+            offsets.len().div_ceil(offsets.len().div_ceil(TASK_COLUMNS).next_multiple_of(halves));
+        let tasks = offsets.chunks(len).zip(values.chunks_mut(len).zip(weighted.chunks_mut(len)));
+        parallel::map((0..).step_by(len).zip(tasks), |(start, (offsets, (values, weighted)))| {
+            let span = offsets[0] as usize..offsets[offsets.len() - 1] as usize + 1;
+            // Summing a whole span and picking from the result beats picking from every row.
+            let by_span =
+                span.len() == offsets.len() || (all_held && span.len() < 8 * offsets.len());
+            let width = if by_span { span.len() } else { offsets.len() };
+            let mut partials = [(); 2].map(|()| Buffer::<T>::zeros(width));
+            let mut picked = Buffer::<T>::zeros(4 * offsets.len());
+            for (rows, pairs) in rows.chunks(TILE_ROWS).zip(self.pairs[first..].chunks(TILE_ROWS)) {
+                control.check()?;
+                partials.iter_mut().for_each(|partial| partial.fill(T::default()));
+                for (rows, pairs) in rows.chunks(4).zip(pairs.chunks(4)) {
+                    let mut lines: [&[T]; 4] = [&[]; 4];
+                    for ((line, row), spare) in
+                        lines.iter_mut().zip(rows).zip(picked.chunks_mut(offsets.len()))
+                    {
+                        *line = match *row {
+                            Operand::Fresh(values) => &values[start..],
+                            Operand::Held(values) if by_span => &values[span.start..],
+                            Operand::Held(values) => {
+                                pick(values, offsets, spare);
+                                spare
+                            }
+                        };
+                    }
+                    let [sums, sizes] = &mut partials;
+                    add_with_sizes(sums, sizes, pairs, &lines);
+                }
+                for (totals, partial) in [&mut *values, &mut *weighted].into_iter().zip(&partials) {
+                    if width > offsets.len() {
+                        for (total, &offset) in totals.iter_mut().zip(offsets) {
+                            *total += self.scale * partial[offset as usize - span.start].wide();
                         }
-                    });
-                add_combination(&mut partial, &Vec::from_iter(terms));
-            }
-            if partial.len() > offsets.len() {
-                for (picked, &offset) in picked.iter_mut().zip(offsets) {
-                    *picked = partial[offset as usize - span.start];
+                    } else {
+                        add_widened(totals, self.scale, partial);
+                    }
                 }
             }
-            add_widened(
-                sums,
-                scale,
-                if partial.len() > offsets.len() { &picked } else { &partial },
-            );
-        }
+            Ok(())
+        })?;
         Ok(())
-    })?;
-    Ok(())
+    }
 }
 
 fn pick<T: Real>(values: &[T], offsets: &[u32], out: &mut [T]) {

@@ -8,10 +8,6 @@ use foldhash::HashMap;
 use super::budget::Slab;
 use crate::simd::Real;
 
-/// A batch is kept for this many lookups after its last use. Solvers sweep their rows in cycles,
-/// so evicting a younger one would throw away just what is needed next.
-const STALE_AFTER: u64 = 64;
-
 /// The rows of some samples over one segment, computed together.
 struct Batch<T: Real> {
     slab: Slab<T>,
@@ -67,10 +63,10 @@ impl<T: Real> Store<T> {
         self.batches.push(batch);
     }
 
-    /// Drops the batch that has gone unused the longest, if it is stale.
-    pub(super) fn evict(&mut self) -> bool {
+    /// Drops the batch that has gone unused the longest, if that is more than `stale_after` lookups.
+    pub(super) fn evict(&mut self, stale_after: u64) -> bool {
         let ages = self.batches.iter().map(|batch| self.clock - batch.last_used.load(Relaxed));
-        let Some((_, oldest)) = ages.zip(0..).max().filter(|&(age, _)| age > STALE_AFTER) else {
+        let Some((_, oldest)) = ages.zip(0..).max().filter(|&(age, _)| age > stale_after) else {
             return false;
         };
         let batch = self.batches.swap_remove(oldest);

@@ -1,10 +1,9 @@
-//! How a classifier's machines relate to its classes.
+//! How a classifier's decision functions relate to its classes.
 
 use std::ops::Range;
 
 use super::DecisionFunction;
 use crate::calibration::couple;
-use crate::data::PANEL;
 use crate::simd::vectorized;
 
 /// How more than two classes are split into two-class problems.
@@ -23,12 +22,20 @@ pub struct Classes {
     pub multiclass: Multiclass,
     /// Whether each had any weight in training. An absent class is never predicted.
     pub present: Vec<bool>,
-    /// The number of support vectors of each.
+    /// The number of vectors of each. It is empty if the vectors belong to no class.
     pub support_counts: Vec<u32>,
+    /// The classes in the order in which they win a tie. If it is empty, the lowest wins.
+    pub tie_order: Vec<u32>,
 }
 
-/// A number for each query of a panel.
-pub(super) type Lanes = [f64; PANEL];
+/// The two sides of one decision function.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Split {
+    /// The class that a positive value stands for.
+    pub positive: usize,
+    /// The class that it is set against, or `None` for all the others.
+    pub negative: Option<usize>,
+}
 
 impl Classes {
     pub(crate) fn len(&self) -> usize {
@@ -44,65 +51,91 @@ impl Classes {
         a * (2 * self.len() - a - 1) / 2 + b - a - 1
     }
 
-    /// The positive and the negative class of each machine, where `None` is all the others.
-    pub fn machines(&self) -> Box<dyn Iterator<Item = (usize, Option<usize>)>> {
-        let len = self.len();
+    /// The split of each decision function.
+    pub fn splits(&self) -> Box<dyn Iterator<Item = Split>> {
+        let (len, pair) =
+            (self.len(), |(positive, negative)| Split { positive, negative: Some(negative) });
         match self.multiclass {
-            _ if len == 2 => Box::new([(1, Some(0))].into_iter()),
-            Multiclass::OneVsRest => Box::new((0..len).map(|class| (class, None))),
-            Multiclass::OneVsOne => Box::new(pairs(len).map(|(a, b)| (a, Some(b)))),
+            _ if len == 2 => Box::new([pair((1, 0))].into_iter()),
+            Multiclass::OneVsRest => {
+                Box::new((0..len).map(|positive| Split { positive, negative: None }))
+            }
+            Multiclass::OneVsOne => Box::new(pairs(len).map(pair)),
         }
     }
 
-    /// A score for each class, such that the first of the highest wins. Pairs give their votes
-    /// and, with `confidence`, less than a third of a vote for the size of their decisions.
+    /// From a table of decision values with so many `lanes`, one of each class's votes. Against the
+    /// rest, a class's "votes" are its decision value.
     ///
-    /// Each decision is first moved by `lean(machine, lane)` in favour of the class being scored.
+    /// The decision at each place in the table is first moved by `lean(place)` in favour of the
+    /// class whose votes are being counted.
     #[inline(always)]
-    pub(crate) fn scores(
+    pub(crate) fn votes(
         &self,
-        decisions: &[Lanes],
-        confidence: bool,
-        lean: impl Fn(usize, usize) -> f64,
-    ) -> Vec<Lanes> {
-        let mut scores = vec![[0.0; PANEL]; self.len()];
-        let mut sizes = vec![[0.0; PANEL]; if confidence { self.len() } else { 0 }];
-        let machines = self.machines().zip(decisions).enumerate();
-        vectorized!(_ => for (k, ((positive, negative), values)) in machines {
-            let sides = [Some((positive, 1.0)), negative.map(|negative| (negative, -1.0))];
-            for (class, sign) in sides.into_iter().flatten() {
-                for (lane, score) in scores[class].iter_mut().enumerate() {
-                    let value = sign * values[lane] + lean(k, lane);
-                    *score += if negative.is_some() { f64::from(value > 0.0) } else { value };
+        decisions: &[f64],
+        lanes: usize,
+        lean: impl Fn(usize) -> f64,
+    ) -> Vec<f64> {
+        let mut votes = vec![0.0; self.len() * lanes];
+        let functions = (0..).step_by(lanes).zip(self.splits().zip(decisions.chunks_exact(lanes)));
+        vectorized!(_ => for (first, (Split { positive, negative }, values)) in functions {
+            let Some(negative) = negative else {
+                for (lane, (votes, value)) in votes[positive * lanes..].iter_mut().zip(values).enumerate() {
+                    *votes = value + lean(first + lane);
                 }
-                if confidence && negative.is_some() {
-                    for (size, value) in sizes[class].iter_mut().zip(values) {
-                        *size += sign * value;
-                    }
-                }
-            }
+                continue;
+            };
             // A tied pair votes for its lower class.
-            if let Some(negative) = negative {
-                for (lane, score) in scores[positive.min(negative)].iter_mut().enumerate() {
-                    *score += f64::from((values[lane] == 0.0) & (lean(k, lane) == 0.0));
-                }
+            let sign = if positive < negative { 1.0 } else { -1.0 };
+            for (lane, (votes, value)) in votes[positive.min(negative) * lanes..].iter_mut().zip(values).enumerate() {
+                *votes += f64::from(sign * value + lean(first + lane) >= 0.0);
+            }
+            for (lane, (votes, value)) in votes[positive.max(negative) * lanes..].iter_mut().zip(values).enumerate() {
+                *votes += f64::from(lean(first + lane) - sign * value > 0.0);
             }
         });
-        for (score, size) in scores.as_flattened_mut().iter_mut().zip(sizes.as_flattened()) {
-            *score += size / (3.0 * (size.abs() + 1.0));
-        }
+        votes
+    }
+
+    /// The [`Self::votes`], where pairs also add less than a third of a vote for the size of their
+    /// decisions. That breaks ties, and changes no other order.
+    pub(crate) fn scores(&self, decisions: &[f64], lanes: usize) -> Vec<f64> {
+        let (mut scores, mut sizes) =
+            (self.votes(decisions, lanes, |_| 0.0), vec![0.0; self.len() * lanes]);
+        vectorized!(_ => for (Split { positive, negative }, values) in self.splits().zip(decisions.chunks_exact(lanes)) {
+            for (class, sign) in negative.into_iter().flat_map(|negative| [(positive, 1.0), (negative, -1.0)]) {
+                sizes[class * lanes..].iter_mut().zip(values).for_each(|(size, value)| *size += sign * value);
+            }
+        });
+        scores
+            .iter_mut()
+            .zip(sizes)
+            .for_each(|(score, size): (_, f64)| *score += size / (3.0 * (size.abs() + 1.0)));
         scores
     }
 
-    /// The class probabilities of the query in one lane. Every machine must be calibrated.
+    /// The winner in one lane of a table of votes or scores.
+    pub(crate) fn winner(&self, scores: &[f64], lanes: usize, lane: usize) -> usize {
+        self.first_highest(|class| scores[class * lanes + lane])
+    }
+
+    /// Of the classes with the highest score, the first in the tie order.
+    #[inline(always)]
+    pub(super) fn first_highest(&self, score: impl Fn(usize) -> f64) -> usize {
+        let class = |rank: usize| self.tie_order.get(rank).map_or(rank, |&class| class as usize);
+        (1..self.len())
+            .map(class)
+            .fold(class(0), |best, class| if score(class) > score(best) { class } else { best })
+    }
+
+    /// The class probabilities of one query, given its `decision` by each calibrated function.
     pub(super) fn probabilities(
         &self,
-        machines: &[DecisionFunction],
-        (decisions, lane): (&[Lanes], usize),
+        functions: &[DecisionFunction],
+        decision: impl Fn(usize) -> f64,
         out: &mut [f64],
     ) {
-        let positive =
-            |k: usize| machines[k].sigmoid.unwrap_or_default().probability(decisions[k][lane]);
+        let positive = |k: usize| functions[k].sigmoid.unwrap_or_default().probability(decision(k));
         let len = self.len();
         if len == 2 {
             return out.copy_from_slice(&[1.0 - positive(0), positive(0)]);
@@ -118,7 +151,7 @@ impl Classes {
     }
 }
 
-/// The pairs a < b of `len` classes, in the order of their machines.
+/// The pairs a < b of `len` classes, in the order of their functions.
 pub(crate) fn pairs(len: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..len).flat_map(move |a| (a + 1..len).map(move |b| (a, b)))
 }
@@ -127,9 +160,4 @@ pub(crate) fn pairs(len: usize) -> impl Iterator<Item = (usize, usize)> {
 pub(crate) fn class_spans(counts: &[u32]) -> Vec<Range<u32>> {
     let span = |end: &mut u32, &count| Some(std::mem::replace(end, *end + count)..*end);
     counts.iter().scan(0, span).collect()
-}
-
-/// The first class with the highest score in a lane.
-pub(crate) fn winner(scores: &[Lanes], lane: usize) -> usize {
-    (1..scores.len()).fold(0, |best, k| if scores[k][lane] > scores[best][lane] { k } else { best })
 }

@@ -1,8 +1,10 @@
 //! A fitted linear model.
 
+use super::{Basis, Classes, DecisionFunction, Model, Multiclass};
 use crate::control::Control;
-use crate::data::{Matrix, zeros};
+use crate::data::{Matrix, Order, zeros};
 use crate::error::{Result, ensure, invalid};
+use crate::formulation::Formulation;
 use crate::parallel;
 use crate::simd::all_finite;
 use crate::solver::Certificate;
@@ -10,7 +12,7 @@ use crate::solver::linear::{Design, Intercept};
 
 /// Decision functions w·x + b: one for regression or two classes, else one for each class.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct LinearModel {
+pub(crate) struct LinearModel {
     /// Each function's w, one after another.
     pub weights: Vec<f64>,
     /// Each function's b.
@@ -20,13 +22,62 @@ pub struct LinearModel {
 }
 
 impl LinearModel {
-    /// Each query's decision values, row after row.
-    pub fn decisions(&self, queries: &Matrix, control: &Control) -> Result<Vec<f64>> {
-        linear_decisions((&self.weights, &self.intercepts), queries, control)
+    /// The same functions as a [`Model`]. A classifier has one function for two classes, and
+    /// otherwise one for each class against the rest.
+    pub(crate) fn into_model(self, formulation: Formulation) -> Result<Model> {
+        let count = self.intercepts.len();
+        let shape = [count, self.weights.len() / count];
+        let weights = Matrix::dense(self.weights, shape, Order::Rows)?;
+        let certificate = |k| Some(self.certificates.get(k).copied().unwrap_or_default());
+        Ok(Model::primal(formulation, weights, &self.intercepts, certificate))
     }
 }
 
-/// [`LinearModel::decisions`] for borrowed weights and intercepts.
+impl Model {
+    /// The model whose decision values are `weights` × x + `intercepts`, where function k has the
+    /// `certificate(k)`.
+    pub(crate) fn primal(
+        formulation: Formulation,
+        weights: Matrix<'static>,
+        intercepts: &[f64],
+        certificate: impl Fn(usize) -> Option<Certificate>,
+    ) -> Self {
+        let classes = formulation.is_classifier().then(|| Classes {
+            multiclass: Multiclass::OneVsRest,
+            present: vec![true; intercepts.len().max(2)],
+            support_counts: Vec::new(),
+            tie_order: Vec::new(),
+        });
+        let epsilon =
+            if let Formulation::Svr { epsilon, .. } = formulation { Some(epsilon) } else { None };
+        let function = |(k, &intercept)| DecisionFunction {
+            intercept,
+            epsilon,
+            certificate: certificate(k),
+            ..Default::default()
+        };
+        let functions = intercepts.iter().enumerate().map(function).collect();
+        Self::trusted(
+            formulation,
+            classes,
+            functions,
+            Basis::Primal { weights, expansion: None },
+            None,
+        )
+    }
+
+    /// The linear model whose decision values are `weights` × x + `intercepts`. A classifier has one
+    /// row of weights for two classes, and otherwise a row for each class against the rest.
+    pub fn linear(formulation: Formulation, weights: &Matrix, intercepts: &[f64]) -> Result<Self> {
+        let model =
+            Self::primal(formulation, weights.select(&weights.row_numbers())?, intercepts, |_| {
+                None
+            });
+        model.check().map(|()| model)
+    }
+}
+
+/// Each query's decision values, row after row.
 pub(crate) fn linear_decisions(
     (weights, intercepts): (&[f64], &[f64]),
     queries: &Matrix,

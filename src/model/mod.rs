@@ -1,111 +1,175 @@
-//! Fitted models, which never change, and prediction.
+//! The fitted model, which never changes, and prediction.
 
+mod basis;
+mod check;
 mod classes;
-mod expansion;
+mod kernel_sums;
 mod linear;
 mod predict;
 mod renumber;
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
 
-pub use classes::{Classes, Multiclass};
-pub(crate) use classes::{class_spans, pairs, winner};
-use expansion::Expansion;
-pub use linear::LinearModel;
+pub use basis::{Basis, Expansion};
+pub(crate) use basis::{keeps_weights, weight_matrix};
+pub use classes::{Classes, Multiclass, Split};
+pub(crate) use classes::{class_spans, pairs};
+pub(crate) use linear::LinearModel;
 #[cfg(feature = "python")]
 pub(crate) use linear::linear_decisions;
+use predict::Predictor;
 pub use predict::{Output, Queries};
 
 use crate::calibration::Sigmoid;
-use crate::data::{Matrix, combine_rows, zeros};
+use crate::data::{Matrix, zeros};
 use crate::error::Result;
 use crate::formulation::Formulation;
-use crate::kernel::Kernel;
 use crate::solver::Certificate;
 
 /// The one-vs-rest decision value of a class that had no weight: below any other.
 pub(crate) const ABSENT: f64 = -1e30;
 
-/// One decision function: Σ coefficient × K(support vector, x) + intercept.
-#[derive(Clone, Debug, PartialEq)]
+/// One decision function: Σ coefficient × K(vector, x) + intercept, or w·x + intercept.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct DecisionFunction {
-    /// Ascending indices into the model's support vectors, with their coefficients.
+    /// Ascending numbers of the model's vectors, with their coefficients.
     pub terms: Vec<(u32, f64)>,
     /// The constant term.
     pub intercept: f64,
     /// Its calibration, if probabilities were asked for.
     pub sigmoid: Option<Sigmoid>,
-    /// How near to the optimum it is.
-    pub certificate: Certificate,
+    /// The half-width of a regression's tube, if it is known.
+    pub epsilon: Option<f64>,
+    /// How near to the optimum it is, if a solver proved that. Functions that were solved as one
+    /// problem have their certificate on the first, and an empty one on the others.
+    pub certificate: Option<Certificate>,
 }
 
-/// What a fit found.
+/// Where a model's vectors were among its training rows.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Parts {
-    /// What was solved.
-    pub formulation: Formulation,
-    /// A classifier's classes.
-    pub classes: Option<Classes>,
+pub struct Support {
+    /// The training row of each vector: by class, and ascending within each.
+    pub rows: Vec<u32>,
     /// The number of training rows.
     pub training_rows: usize,
-    /// The training row of each support vector: by class, and ascending within each.
-    pub support: Vec<u32>,
-    /// The kernel and the support vectors, unless the caller supplies kernel values.
-    pub basis: Option<(Kernel, Matrix<'static>)>,
-    /// One decision function, or those that [`Classes::machines`] lists.
-    pub machines: Vec<DecisionFunction>,
 }
 
-/// A fitted kernel machine.
+/// A fitted support vector machine of any kind.
 pub struct Model {
-    parts: Parts,
+    formulation: Formulation,
+    classes: Option<Classes>,
+    functions: Vec<DecisionFunction>,
+    basis: Basis,
+    support: Option<Support>,
     /// Built by the first prediction.
-    expansion: OnceLock<Expansion>,
+    predictor: OnceLock<Predictor>,
 }
 
 impl Model {
-    pub(crate) fn new(parts: Parts) -> Self {
-        Self { parts, expansion: OnceLock::new() }
+    /// A model that no fit made, once it has passed the checks that prediction relies on. See the
+    /// methods of the same names for the arguments.
+    pub fn new(
+        formulation: Formulation,
+        classes: Option<Classes>,
+        functions: Vec<DecisionFunction>,
+        basis: Basis,
+        support: Option<Support>,
+    ) -> Result<Self> {
+        let model = Self::trusted(formulation, classes, functions, basis, support);
+        model.check().map(|()| model)
     }
 
-    /// What the fit found.
-    pub fn parts(&self) -> &Parts {
-        &self.parts
-    }
-}
-
-impl Parts {
-    /// The certificate for all machines together.
-    pub fn certificate(&self) -> Certificate {
-        self.machines.iter().map(|machine| machine.certificate).sum()
+    pub(crate) fn trusted(
+        formulation: Formulation,
+        classes: Option<Classes>,
+        functions: Vec<DecisionFunction>,
+        basis: Basis,
+        support: Option<Support>,
+    ) -> Self {
+        Self { formulation, classes, functions, basis, support, predictor: OnceLock::new() }
     }
 
-    /// Σ coefficient × support vector for each machine: its weights, if the kernel is linear.
-    pub fn hyperplanes(&self) -> impl Iterator<Item = Vec<f64>> {
-        self.basis.iter().flat_map(|(_, vectors)| {
-            self.machines.iter().map(|DecisionFunction { terms, .. }| {
-                let coefficients = || terms.iter().map(|term| term.1);
-                let balanced = coefficients().sum::<f64>().abs()
-                    <= 1e-9 * coefficients().map(f64::abs).sum::<f64>();
-                combine_rows(vectors, terms, balanced)
-            })
+    /// What kind of machine it is.
+    pub fn formulation(&self) -> Formulation {
+        self.formulation
+    }
+
+    /// A classifier's classes.
+    pub fn classes(&self) -> Option<&Classes> {
+        self.classes.as_ref()
+    }
+
+    /// A classifier has a function for each of its [`Classes::splits`], and any other model one for
+    /// each target.
+    pub fn functions(&self) -> &[DecisionFunction] {
+        &self.functions
+    }
+
+    /// What the functions are made of.
+    pub fn basis(&self) -> &Basis {
+        &self.basis
+    }
+
+    /// Gives up everything else, which saves copying large weights.
+    pub fn into_basis(self) -> Basis {
+        self.basis
+    }
+
+    /// `None` unless its vectors are training rows.
+    pub fn support(&self) -> Option<&Support> {
+        self.support.as_ref()
+    }
+
+    /// The number of vectors that the functions' terms refer to.
+    pub fn vector_count(&self) -> usize {
+        let supplied = || self.support.as_ref().map_or(0, |support| support.rows.len());
+        self.basis.expansion().map_or_else(supplied, |expansion| expansion.vectors.rows())
+    }
+
+    /// The columns of a query: its features, or its kernel values against the training rows.
+    pub fn features(&self) -> usize {
+        match &self.basis {
+            Basis::Primal { weights, .. } => weights.columns(),
+            Basis::Expansion(expansion) => expansion.vectors.columns(),
+            Basis::Precomputed => self.support.as_ref().map_or(0, |support| support.training_rows),
+        }
+    }
+
+    /// The certificate of all functions together, if each has one.
+    pub fn certificate(&self) -> Option<Certificate> {
+        self.functions.iter().map(|function| function.certificate).sum()
+    }
+
+    /// The w of each function, as a row, if the model is linear.
+    pub fn weights(&self) -> Result<Option<Cow<'_, Matrix<'static>>>> {
+        Ok(match &self.basis {
+            Basis::Primal { weights, .. } => Some(Cow::Borrowed(weights)),
+            Basis::Expansion(expansion) => {
+                expansion.weights(&self.functions, |_| true)?.map(Cow::Owned)
+            }
+            Basis::Precomputed => None,
         })
     }
 
-    /// The coefficients in LIBSVM's layout, row after row, and the number of rows. One-vs-one has
-    /// a row for each class but a support vector's own; otherwise each machine has a row.
+    /// The coefficients in LIBSVM's layout, row after row, and the number of rows.
+    ///
+    /// If one-vs-one has vectors that each belong to a class, there is a row for each class but a
+    /// vector's own. Otherwise each function has a row.
     pub fn dual_coefficients(&self) -> Result<(Vec<f64>, usize)> {
-        let width = self.support.len();
-        let paired = self.classes.as_ref().filter(|classes| classes.is_paired());
-        let rows = paired.map_or(self.machines.len(), |classes| classes.len() - 1);
+        let width = self.vector_count();
+        let paired = self
+            .classes()
+            .filter(|classes| classes.is_paired() && !classes.support_counts.is_empty());
+        let rows = paired.map_or(self.functions.len(), |classes| classes.len() - 1);
         let mut table = zeros(rows, width)?;
-        let mut pairs = paired.into_iter().flat_map(Classes::machines);
-        for (index, machine) in self.machines.iter().enumerate() {
-            let rows = match pairs.next() {
-                Some((first, Some(second))) => [second - 1, first],
+        let mut splits = paired.into_iter().flat_map(Classes::splits);
+        for (index, function) in self.functions.iter().enumerate() {
+            let rows = match splits.next() {
+                Some(Split { positive, negative: Some(negative) }) => [negative - 1, positive],
                 _ => [index; 2],
             };
-            for &(vector, coefficient) in &machine.terms {
+            for &(vector, coefficient) in &function.terms {
                 table[rows[usize::from(coefficient < 0.0)] * width + vector as usize] = coefficient;
             }
         }

@@ -1,20 +1,29 @@
 //! Decision values, labels and probabilities, streamed a panel of queries at a time.
+//!
+//! A *table* here has a row for each function or class, and in it a *lane* for each query of a panel.
 
-use super::Model;
-use super::classes::{Lanes, winner};
-use super::expansion::{Expansion, Summer};
+use std::borrow::Cow;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+
+use super::kernel_sums::KernelSums;
+use super::linear::linear_decisions;
+use super::{Basis, Model};
 use crate::control::Control;
-use crate::data::{Matrix, PANEL, zeros};
+use crate::data::{ColumnSet, Compact, Matrix, PANEL, Subset, Values, zeros};
 use crate::error::{Result, ensure, invalid};
 use crate::formulation::Formulation;
 use crate::kernel::{Kernel, Scratch};
 use crate::parallel;
 use crate::simd::Real;
 
+/// The most decision values of a linear model that are held at once.
+const LINEAR_BATCH: usize = 1 << 22;
+
 /// What to predict for.
 #[derive(Clone, Copy)]
 pub enum Queries<'a> {
-    /// Samples, for a model with its own kernel.
+    /// Samples, for a model with its own kernel or weights.
     Samples(&'a Matrix<'a>),
     /// Each query's kernel values against every training row.
     AgainstTraining(&'a Matrix<'a>),
@@ -25,11 +34,11 @@ pub enum Queries<'a> {
 /// What to compute for each query.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Output {
-    /// Each machine's decision value, which is also a regression's prediction.
+    /// Each function's decision value, which is also a regression's prediction.
     Decisions,
     /// A score for each class: the votes of pairs and their confidence, or one-vs-rest decisions.
     Scores,
-    /// The class number; for one class, 1 inside and −1 outside. A tied vote goes to the lowest.
+    /// The class number; for one class, 1 inside and −1 outside. A tie goes by the classes' tie order.
     Labels,
     /// The class number with the highest score.
     HighestScore,
@@ -37,17 +46,36 @@ pub enum Output {
     Probabilities,
 }
 
+/// A model's basis, in the form that evaluates it fastest.
+pub(super) enum Predictor {
+    /// Dense weights on some `columns` or on all, row after row; `None` if the model's own are that.
+    Linear {
+        weights: Option<Vec<f64>>,
+        columns: Option<ColumnSet>,
+    },
+    Kernel(Box<KernelSums>),
+}
+
+/// Unlike `get_or_init`, it holds no lock while the thread pool makes the value.
+pub(super) fn once<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    if cell.get().is_none() {
+        drop(cell.set(make()?));
+    }
+    Ok(cell.wait())
+}
+
 impl Model {
     /// The numbers that [`Self::predict`] gives for each query.
     pub fn width(&self, output: Output) -> Result<usize> {
-        let one_class = matches!(self.parts.formulation, Formulation::OneClass { .. });
-        let calibrated = self.parts.machines.iter().all(|machine| machine.sigmoid.is_some());
-        match (output, &self.parts.classes) {
-            (Output::Decisions, _) => Ok(self.parts.machines.len()),
+        let one_class = matches!(self.formulation, Formulation::OneClass { .. });
+        match (output, &self.classes) {
+            (Output::Decisions, _) => Ok(self.functions.len()),
             (Output::Labels, None) if one_class => Ok(1),
             (Output::Labels | Output::HighestScore, Some(_)) => Ok(1),
             (Output::Scores, Some(classes)) => Ok(classes.len()),
-            (Output::Probabilities, Some(classes)) if calibrated => Ok(classes.len()),
+            (Output::Probabilities, Some(classes)) if self.functions[0].sigmoid.is_some() => {
+                Ok(classes.len())
+            }
             _ => Err(invalid!("this model was not fitted to give {output:?}")),
         }
     }
@@ -59,176 +87,312 @@ impl Model {
         | Queries::AgainstSupport(matrix)) = queries;
         let (found, expected) = (matrix.columns(), self.query_width(queries)?);
         ensure!(found == expected, "X has {found} features, but the model expects {expected}");
-        let (rows, width) = (Vec::from_iter(0..matrix.rows() as u32), self.width(output)?);
+        let (width, rows) = (self.width(output)?, matrix.row_numbers());
         let mut out = zeros(rows.len(), width)?;
-        let terms = || self.parts.machines.iter().map(|machine| machine.terms.len()).sum::<usize>();
-        let basis = self.parts.basis.as_ref().filter(|_| matches!(queries, Queries::Samples(_)));
-        let expansion = basis.map(|(kernel, vectors)| {
-            (self.expansion.get_or_init(|| Expansion::new(&self.parts, *kernel, vectors)), vectors)
-        });
-        let cost = expansion.map_or_else(|| 16 * terms(), |(expansion, _)| expansion.cost(matrix));
-        let job = Job { model: self, queries, matrix, expansion, output, width, cost, control };
-        let threads_help = rows.len() > PANEL;
-        parallel::run(
-            control,
-            if threads_help { (rows.len() * cost) as f64 } else { 0.0 },
-            || {
-                matrix.check_finite()?;
-                basis.map_or(Ok(()), |(kernel, _)| kernel.check_domain(matrix))?;
-                job.run(&rows, &mut out)
-            },
-        )?;
+        let predictor = match queries {
+            Queries::Samples(_) => Some(once(&self.predictor, || self.prepare(control))?),
+            _ => None,
+        };
+        let cost = match predictor {
+            Some(Predictor::Kernel(sums)) => sums.cost(),
+            Some(Predictor::Linear { .. }) => 8 * self.functions.len() * (matrix.row_len() + 8),
+            None => 16 * self.functions.iter().map(|function| function.terms.len()).sum::<usize>(),
+        };
+        let job = Job { model: self, output, width, cost, control };
+        let operations = if rows.len() > PANEL { (rows.len() * cost) as f64 } else { 0.0 };
+        parallel::run(control, operations, || match predictor {
+            Some(Predictor::Kernel(sums)) => job.by_kernel(sums, matrix.subset(&rows), &mut out),
+            Some(Predictor::Linear { weights, columns }) => {
+                job.by_weights(weights.as_deref(), columns.as_ref(), matrix, &mut out)
+            }
+            None => job.by_given_values(queries, matrix.subset(&rows), &mut out),
+        })?;
         Ok(out)
     }
 
     fn query_width(&self, queries: Queries) -> Result<usize> {
-        match (queries, &self.parts.basis) {
-            (Queries::Samples(_), Some((_, vectors))) => Ok(vectors.columns()),
-            (Queries::Samples(_), None) => Err(invalid!("this model needs kernel values")),
-            (Queries::AgainstTraining(_), _) => Ok(self.parts.training_rows),
-            (Queries::AgainstSupport(_), _) => Ok(self.parts.support.len().max(1)),
+        match (queries, &self.basis, &self.support) {
+            (Queries::Samples(_), Basis::Precomputed, _) => {
+                Err(invalid!("this model needs kernel values"))
+            }
+            (Queries::Samples(_), ..) => Ok(self.features()),
+            (Queries::AgainstTraining(_), _, Some(support)) => Ok(support.training_rows),
+            (Queries::AgainstSupport(_), _, Some(support)) => Ok(support.rows.len().max(1)),
+            _ => Err(invalid!("this model's vectors are not training rows")),
         }
+    }
+
+    fn prepare(&self, control: &Control) -> Result<Predictor> {
+        let weights = match &self.basis {
+            Basis::Primal { weights, .. } => weights,
+            Basis::Expansion(expansion) => {
+                return Ok(Predictor::Kernel(Box::new(KernelSums::new(
+                    expansion,
+                    &self.functions,
+                    control,
+                )?)));
+            }
+            Basis::Precomputed => unreachable!("it takes no samples"),
+        };
+        if own_weights(weights).is_some() {
+            return Ok(Predictor::Linear { weights: None, columns: None });
+        }
+        let compact = Compact::of_sparse(weights)?;
+        let matrix = compact.as_ref().map_or(weights, |compact| &compact.matrix);
+        let mut dense = zeros(matrix.rows(), matrix.columns())?;
+        for (row, dense) in dense.chunks_mut(matrix.columns()).enumerate() {
+            matrix.row(row).for_each(|column, weight| dense[column] = weight);
+        }
+        Ok(Predictor::Linear {
+            weights: Some(dense),
+            columns: compact.and_then(|compact| compact.columns),
+        })
     }
 }
 
+/// The weights, if they are `f64` values that lie row after row.
+fn own_weights<'a>(weights: &'a Matrix) -> Option<&'a [f64]> {
+    match (weights.values(), weights.order()) {
+        (Values::F64(values), Some(crate::data::Order::Rows)) => Some(values),
+        _ => None,
+    }
+}
+
+/// One call of [`Model::predict`].
 struct Job<'a> {
     model: &'a Model,
-    queries: Queries<'a>,
-    matrix: &'a Matrix<'a>,
-    expansion: Option<(&'a Expansion, &'a Matrix<'a>)>,
     output: Output,
+    /// The outputs of a query, and the operations that they take.
     width: usize,
     cost: usize,
     control: &'a Control<'a>,
 }
 
 impl Job<'_> {
-    fn run(&self, rows: &[u32], out: &mut [f64]) -> Result<()> {
-        let Some((Expansion::Kernel(kernel), vectors)) = self.expansion else {
-            return self.exactly(rows, out);
+    fn by_kernel(&self, sums: &KernelSums, queries: Subset, out: &mut [f64]) -> Result<()> {
+        let expansion = self.model.basis.expansion().expect("kernel sums come from an expansion");
+        queries.matrix.check_finite()?;
+        expansion.kernel.check_domain(queries.matrix)?;
+        let exactly = |queries: Subset, out: &mut [f64]| {
+            let packed = sums.exact(&expansion.vectors, self.control)?;
+            self.for_each_panel(queries, out, |panel, table, scratch, out| {
+                sums.evaluate(packed, panel, table, scratch, self.control)?;
+                self.read(table, out)
+            })
         };
-        let screens = self.output == Output::Labels && rows.len() >= 8;
-        let Some(rough) = kernel.rough.as_ref().filter(|_| screens) else {
-            return self.exactly(rows, out);
-        };
-        let sum = kernel.summer(rough, vectors, self.control)?;
-        self.for_each_panel(rows, out, |rows, sums, scratch, out| {
-            let panel = (self.matrix, rows);
-            sum(panel, sums, scratch)?;
-            self.screen(&kernel.error_bounds(rough, panel, sums), sums, out);
-            Ok(())
-        })?;
-        let close: Vec<u32> =
-            rows.iter().copied().filter(|&row| out[row as usize].is_nan()).collect();
-        let mut labels = vec![0.0; close.len()];
-        self.exactly(&close, &mut labels)?;
-        close.iter().zip(labels).for_each(|(&row, label)| out[row as usize] = label);
-        Ok(())
-    }
+        let screens = self.output == Output::Labels
+            && queries.len() >= self.control.tuning.kernel.smallest_screened_batch;
+        let rough = if screens { sums.rough(&expansion.vectors, self.control)? } else { None };
+        let Some((packed, bounds)) = rough else { return exactly(queries, out) };
 
-    fn for_each_panel<T: Real>(
-        &self,
-        rows: &[u32],
-        out: &mut [f64],
-        work: impl Fn(&[u32], &mut [Lanes], &mut Scratch<T>, &mut [f64]) -> Result<()> + Sync,
-    ) -> Result<()> {
-        let len = parallel::task_len(self.cost).max(rows.len() / 64).next_multiple_of(PANEL);
-        parallel::map(rows.chunks(len).zip(out.chunks_mut(len * self.width)), |(rows, out)| {
-            let mut scratch = Scratch::default();
-            let mut sums = vec![[0.0; PANEL]; self.model.parts.machines.len()];
-            for (rows, out) in rows.chunks(PANEL).zip(out.chunks_mut(PANEL * self.width)) {
-                self.control.check()?;
-                work(rows, &mut sums, &mut scratch, out)?;
+        // Where most labels are too close to call, as at a large C, the screen is given up.
+        let surplus_of_close_calls = AtomicIsize::new(0);
+        out.fill(f64::NAN);
+        self.for_each_panel(queries, out, |panel, table, scratch, out| {
+            if surplus_of_close_calls.load(Relaxed) < PANEL as isize {
+                let mut with_weighted = vec![0.0; table.len() + panel.len()];
+                sums.evaluate(packed, panel, &mut with_weighted, scratch, self.control)?;
+                let (table, weighted) = with_weighted.split_at_mut(table.len());
+                self.screen(table, &sums.error_bounds(bounds, panel, weighted), out);
+                surplus_of_close_calls.fetch_add(
+                    out.iter().map(|label| if label.is_nan() { 1 } else { -1 }).sum(),
+                    Relaxed,
+                );
             }
             Ok(())
         })?;
+        let close =
+            Vec::from_iter(queries.rows.iter().copied().filter(|&row| out[row as usize].is_nan()));
+        self.control.recorder.path("label screen");
+        self.control.recorder.update(|stats| stats.rows_recomputed += close.len() as u64);
+        if !close.is_empty() {
+            let mut labels = vec![0.0; close.len()];
+            exactly(queries.matrix.subset(&close), &mut labels)?;
+            close.iter().zip(labels).for_each(|(&row, label)| out[row as usize] = label);
+        }
         Ok(())
     }
 
-    fn exactly(&self, rows: &[u32], out: &mut [f64]) -> Result<()> {
-        let sum: Summer<f64> = match self.expansion {
-            _ if rows.is_empty() => return Ok(()),
-            Some((expansion, vectors)) => expansion.summer(vectors, self.control)?,
-            None => Box::new(|(_, rows), sums, _| {
-                self.sum_kernel_values(rows, sums);
-                Ok(())
-            }),
+    fn by_weights(
+        &self,
+        weights: Option<&[f64]>,
+        columns: Option<&ColumnSet>,
+        queries: &Matrix,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let Model { basis, functions, .. } = self.model;
+        let Basis::Primal { weights: own, expansion } = basis else {
+            unreachable!("weights come from a primal basis")
         };
-        self.for_each_panel(rows, out, |rows, sums, scratch, out| {
-            sum((self.matrix, rows), sums, scratch)?;
-            self.add_intercepts(sums);
-            sums.iter().try_for_each(|values| Kernel::check_finite(&values[..rows.len()]))?;
-            self.read(sums, out)
+        let weights =
+            weights.or(own_weights(own)).expect("the predictor has them if the model does not");
+        let constant = expansion
+            .as_ref()
+            .and_then(|own| own.kernel.linear_constant())
+            .filter(|&constant| constant != 0.0);
+        let share = |terms: &[(u32, f64)]| {
+            constant.map_or(0.0, |constant| constant * terms.iter().map(|term| term.1).sum::<f64>())
+        };
+        let constants = Vec::from_iter(functions.iter().map(|function| share(&function.terms)));
+        let (rows, len) = (queries.row_numbers(), (LINEAR_BATCH / functions.len()).max(1));
+        if columns.is_some() || rows.len() > len {
+            // The batches would count their rows from zero, and not see the columns that they drop.
+            queries.check_finite()?;
+        }
+        for (rows, out) in rows.chunks(len).zip(out.chunks_mut(len * self.width)) {
+            let batch = match columns {
+                Some(columns) => Cow::Owned(columns.copy_sparse(queries, rows)?),
+                None if rows.len() < queries.rows() => Cow::Owned(queries.select(rows)?),
+                None => Cow::Borrowed(queries),
+            };
+            let sums = linear_decisions((weights, &constants), &batch, self.control)?;
+            let job = Job { cost: 16 * functions.len(), ..*self };
+            job.for_each_panel(
+                batch.subset(&batch.row_numbers()),
+                out,
+                |panel, table, _: &mut Scratch<f64>, out| {
+                    for (function, lanes) in table.chunks_mut(panel.len()).enumerate() {
+                        lanes.iter_mut().zip(panel.rows).for_each(|(sum, &row)| {
+                            *sum = sums[row as usize * functions.len() + function]
+                        });
+                    }
+                    self.read(table, out)
+                },
+            )?;
+        }
+        Ok(())
+    }
+
+    fn by_given_values(&self, kind: Queries, queries: Subset, out: &mut [f64]) -> Result<()> {
+        queries.matrix.check_finite()?;
+        let column = |vector: u32| match (kind, &self.model.support) {
+            (Queries::AgainstTraining(_), Some(support)) => support.rows[vector as usize] as usize,
+            _ => vector as usize,
+        };
+        self.for_each_panel(queries, out, |panel, table, _: &mut Scratch<f64>, out| {
+            for (lane, &row) in panel.rows.iter().enumerate() {
+                let row = panel.matrix.row(row as usize);
+                for (function, sums) in
+                    self.model.functions.iter().zip(table.chunks_mut(panel.len()))
+                {
+                    sums[lane] = function.terms.iter().map(|&(k, c)| c * row.get(column(k))).sum();
+                }
+            }
+            self.read(table, out)
         })
     }
 
-    fn sum_kernel_values(&self, rows: &[u32], sums: &mut [Lanes]) {
-        let parts = &self.model.parts;
-        let column = |vector: u32| match self.queries {
-            Queries::AgainstTraining(_) => parts.support[vector as usize] as usize,
-            _ => vector as usize,
-        };
-        for (lane, &row) in rows.iter().enumerate() {
-            let row = self.matrix.row(row as usize);
-            for (machine, sums) in parts.machines.iter().zip(&mut *sums) {
-                sums[lane] = machine.terms.iter().map(|&(k, c)| c * row.get(column(k))).sum();
-            }
-        }
-    }
-
-    fn add_intercepts(&self, sums: &mut [Lanes]) {
-        for (machine, sums) in self.model.parts.machines.iter().zip(sums) {
-            sums.iter_mut().for_each(|sum| *sum += machine.intercept);
-        }
-    }
-
-    /// Turns a panel's decision values into its output.
-    fn read(&self, decisions: &[Lanes], out: &mut [f64]) -> Result<()> {
-        let parts = &self.model.parts;
-        let scores = match (&parts.classes, self.output) {
-            (None, _) | (_, Output::Decisions | Output::Probabilities) => Vec::new(),
-            (Some(classes), output) => {
-                classes.scores(decisions, output != Output::Labels, |_, _| 0.0)
-            }
-        };
-        for (lane, out) in out.chunks_mut(self.width).enumerate() {
-            let mut copy = |table: &[Lanes]| {
-                out.iter_mut().zip(table).for_each(|(out, values)| *out = values[lane]);
-            };
-            match (self.output, &parts.classes) {
-                (Output::Decisions, _) => copy(decisions),
-                (Output::Scores, _) => copy(&scores),
-                (Output::Probabilities, Some(classes)) => {
+    /// Gives `work` each panel, a table for its sums, scratch memory and the panel's part of `out`.
+    fn for_each_panel<T: Real>(
+        &self,
+        queries: Subset,
+        out: &mut [f64],
+        work: impl Fn(Subset, &mut [f64], &mut Scratch<T>, &mut [f64]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let (len, functions) = (
+            parallel::task_len(self.cost).max(queries.len() / 64).next_multiple_of(PANEL),
+            self.model.functions.len(),
+        );
+        parallel::map(
+            queries.chunks(len).zip(out.chunks_mut(len * self.width)),
+            |(queries, out)| {
+                let (mut scratch, mut table) =
+                    (Scratch::default(), zeros(functions, queries.len().min(PANEL))?);
+                for (panel, out) in queries.chunks(PANEL).zip(out.chunks_mut(PANEL * self.width)) {
                     self.control.check()?;
-                    classes.probabilities(&parts.machines, (decisions, lane), out);
+                    work(panel, &mut table[..functions * panel.len()], &mut scratch, out)?;
                 }
-                (_, Some(_)) => out[0] = winner(&scores, lane) as f64,
-                (_, None) => out[0] = if decisions[0][lane] >= 0.0 { 1.0 } else { -1.0 },
+                Ok(())
+            },
+        )?;
+        Ok(())
+    }
+
+    fn add_intercepts(&self, sums: &mut [f64], lanes: usize) {
+        for (function, sums) in self.model.functions.iter().zip(sums.chunks_mut(lanes)) {
+            sums.iter_mut().for_each(|sum| *sum += function.intercept);
+        }
+    }
+
+    /// Turns a panel's sums into decision values, and those into its output.
+    fn read(&self, table: &mut [f64], out: &mut [f64]) -> Result<()> {
+        let lanes = out.len() / self.width;
+        self.add_intercepts(table, lanes);
+        Kernel::check_finite(table)?;
+        let transpose = |table: &[f64], out: &mut [f64]| {
+            for (k, values) in table.chunks(lanes).enumerate() {
+                out[k..]
+                    .iter_mut()
+                    .step_by(self.width)
+                    .zip(values)
+                    .for_each(|(out, value)| *out = *value);
+            }
+        };
+        match (self.output, &self.model.classes) {
+            (Output::Decisions, _) => transpose(table, out),
+            (_, None) => out
+                .iter_mut()
+                .zip(table)
+                .for_each(|(out, value)| *out = if *value >= 0.0 { 1.0 } else { -1.0 }),
+            (Output::Scores, Some(classes)) => transpose(&classes.scores(table, lanes), out),
+            (Output::Probabilities, Some(classes)) => {
+                for (lane, out) in out.chunks_mut(self.width).enumerate() {
+                    self.control.check()?;
+                    classes.probabilities(
+                        &self.model.functions,
+                        |function| table[function * lanes + lane],
+                        out,
+                    );
+                }
+            }
+            (output, Some(classes)) => {
+                let scores = if output == Output::Labels {
+                    classes.votes(table, lanes, |_| 0.0)
+                } else {
+                    classes.scores(table, lanes)
+                };
+                out.iter_mut()
+                    .enumerate()
+                    .for_each(|(lane, out)| *out = classes.winner(&scores, lanes, lane) as f64);
             }
         }
         Ok(())
     }
 
-    /// Writes the labels that hold whichever way the `f32` sums were rounded, and NaN for the rest.
-    fn screen(&self, bounds: &[Lanes], sums: &mut [Lanes], out: &mut [f64]) {
-        self.add_intercepts(sums);
-        let Some(classes) = &self.model.parts.classes else {
-            for ((out, decision), bound) in out.iter_mut().zip(sums[0]).zip(bounds[0]) {
-                *out = if decision.abs() > bound { decision.signum() } else { f64::NAN };
+    /// Writes the labels that hold whichever way the sums are off within their `errors`, and NaN
+    /// for the others. A class is sure to win if its worst case beats every other's best.
+    fn screen(&self, table: &mut [f64], errors: &[f64], out: &mut [f64]) {
+        let lanes = out.len();
+        self.add_intercepts(table, lanes);
+        match &self.model.classes {
+            None => {
+                for ((out, decision), error) in out.iter_mut().zip(&*table).zip(errors) {
+                    *out = if decision.abs() > *error && decision.is_finite() {
+                        decision.signum()
+                    } else {
+                        f64::NAN
+                    };
+                }
             }
-            return;
-        };
-        let least = classes.scores(sums, false, |machine, lane| -bounds[machine][lane]);
-        let most = classes.scores(sums, false, |machine, lane| bounds[machine][lane]);
-        for (lane, out) in out.iter_mut().enumerate() {
-            let best = winner(&least, lane);
-            let beaten = |class: usize| match class.cmp(&best) {
-                std::cmp::Ordering::Less => most[class][lane] < least[best][lane],
-                std::cmp::Ordering::Equal => true,
-                std::cmp::Ordering::Greater => most[class][lane] <= least[best][lane],
-            };
-            let sure = bounds.iter().all(|bounds| bounds[lane].is_finite());
-            *out = if sure && (0..classes.len()).all(beaten) { best as f64 } else { f64::NAN };
+            Some(classes) => {
+                let [worst, best] = [-1.0, 1.0]
+                    .map(|sign| classes.votes(table, lanes, |place| sign * errors[place]));
+                let mut checks = vec![0.0; lanes];
+                for (values, errors) in table.chunks(lanes).zip(errors.chunks(lanes)) {
+                    checks
+                        .iter_mut()
+                        .zip(values)
+                        .zip(errors)
+                        .for_each(|((check, value), error)| *check += value + error);
+                }
+                for (lane, out) in out.iter_mut().enumerate() {
+                    let winner = classes.winner(&worst, lanes, lane);
+                    let score = |class: usize| if class == winner { &worst } else { &best }[class * lanes + lane];
+                    let is_sure =
+                        checks[lane].is_finite() && classes.first_highest(score) == winner;
+                    *out = if is_sure { winner as f64 } else { f64::NAN };
+                }
+            }
         }
     }
 }

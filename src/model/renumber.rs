@@ -1,6 +1,6 @@
 //! The same classifier with its classes numbered in another order.
 
-use super::{Classes, DecisionFunction, Model, Parts, class_spans, pairs};
+use super::{Basis, Classes, DecisionFunction, Expansion, Model, Support, class_spans, pairs};
 use crate::error::{Result, ensure, invalid};
 
 impl DecisionFunction {
@@ -30,11 +30,11 @@ impl DecisionFunction {
 impl Model {
     /// The one-vs-one classifier whose class k is this one's class `order[k]`.
     ///
-    /// Every pair votes as before, even on a decision of zero. A tie between the totals of the
-    /// votes goes to the lowest of the new numbers.
+    /// It predicts the same classes, ties included.
     pub fn renumbered(&self, order: &[usize]) -> Result<Self> {
-        let old = self.parts();
-        let classes = old.classes.as_ref().filter(|c| c.len() == 2 || c.is_paired());
+        let classes = self
+            .classes()
+            .filter(|c| (c.len() == 2 || c.is_paired()) && !c.support_counts.is_empty());
         let classes = classes.ok_or_else(|| invalid!("it is not a one-vs-one classifier"))?;
         let len = classes.len();
         ensure!(
@@ -48,27 +48,41 @@ impl Model {
 
         // A zero goes to the lower class, which is the positive one unless there are only two.
         let tied_side = if len == 2 { -1.0 } else { 1.0 };
-        let machine = |(a, b): (usize, usize)| {
+        let function = |(a, b): (usize, usize)| {
             let (a, b) = (order[a], order[b]);
-            let mut machine = old.machines[classes.pair_number(a.min(b), a.max(b))].clone();
-            machine.terms.iter_mut().for_each(|term| term.0 = places[term.0 as usize]);
-            machine.terms.sort_by_key(|term| term.0);
+            let mut function = self.functions[classes.pair_number(a.min(b), a.max(b))].clone();
+            function.terms.iter_mut().for_each(|term| term.0 = places[term.0 as usize]);
+            function.terms.sort_by_key(|term| term.0);
             if a > b {
-                machine.negate();
-                machine.intercept -= tied_side * machine.tie_margin();
+                function.negate();
+                function.intercept -= tied_side * function.tie_margin();
             }
-            machine
+            function
         };
-        Ok(Self::new(Parts {
-            classes: Some(Classes {
-                multiclass: classes.multiclass,
-                present: order.iter().map(|&class| classes.present[class]).collect(),
-                support_counts: order.iter().map(|&class| classes.support_counts[class]).collect(),
-            }),
-            support: vectors.iter().map(|&vector| old.support[vector as usize]).collect(),
-            basis: old.basis.as_ref().map(|(kernel, matrix)| (*kernel, matrix.select(&vectors))),
-            machines: pairs(len).map(machine).collect(),
-            ..*old
-        }))
+        let functions = Vec::from_iter(pairs(len).map(function));
+        let new_number = |rank: usize| {
+            let class = classes.tie_order.get(rank).map_or(rank, |&class| class as usize);
+            order.iter().take_while(|&&other| other != class).count() as u32
+        };
+        // Two classes cannot tie in their votes.
+        let tie_order = Some(Vec::from_iter((0..len).map(new_number)))
+            .filter(|order| len > 2 && !order.is_sorted());
+        let classes = Classes {
+            multiclass: classes.multiclass,
+            present: order.iter().map(|&class| classes.present[class]).collect(),
+            support_counts: order.iter().map(|&class| classes.support_counts[class]).collect(),
+            tie_order: tie_order.unwrap_or_default(),
+        };
+        let basis = match self.basis.expansion() {
+            Some(old) => Basis::of(
+                Expansion { kernel: old.kernel, vectors: old.vectors.select(&vectors)? },
+                &functions,
+            )?,
+            None => Basis::Precomputed,
+        };
+        let rows =
+            |old: &Support| vectors.iter().map(|&vector| old.rows[vector as usize]).collect();
+        let support = self.support().map(|old| Support { rows: rows(old), ..*old });
+        Self::new(self.formulation, Some(classes), functions, basis, support)
     }
 }

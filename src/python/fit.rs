@@ -86,6 +86,13 @@ pub(super) fn fit(py: Python, task: TaskSpec, run: Run) -> PyResult<PyModel> {
         .map(PyModel)
 }
 
+/// The γ that a fit would use, once the data has passed its checks.
+#[pyfunction]
+pub(super) fn gamma(py: Python, task: TaskSpec, run: Run) -> PyResult<Option<f64>> {
+    let kernel = task.with_task(|task, _| run.detached(py, |control| task.kernel(control)))?;
+    Ok(kernel.map(|kernel| kernel.gamma))
+}
+
 #[pyfunction]
 pub(super) fn gram<'py>(
     py: Python<'py>,
@@ -95,6 +102,6 @@ pub(super) fn gram<'py>(
     run: Run,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
     let (x, z, (family, gamma)) = (x.matrix()?, z.matrix()?, kernel.parse()?);
-    let kernel = family.with_gamma(gamma, x.columns(), || 0.0);
+    let kernel = family.with_gamma(gamma, x.columns(), 0.0);
     table(py, run.detached(py, |control| kernel.gram(&x, &z, control))?, [x.rows(), z.rows()])
 }

@@ -8,7 +8,7 @@ use super::model::PyModel;
 use super::specs::estimator_name;
 use crate::io::Saved;
 use crate::io::libsvm::{self, Dataset, Digits, Extras, LibsvmModel};
-use crate::{Family, Formulation, Model, Multiclass};
+use crate::{Formulation, Model, Multiclass};
 
 #[pyfunction]
 pub(super) fn pack(
@@ -44,23 +44,14 @@ type Outline = (&'static str, &'static str, u32, f64, usize, Vec<bool>, bool);
 
 #[pyfunction]
 pub(super) fn outline(model: &PyModel) -> Outline {
-    let parts = model.0.parts();
-    let (kernel, degree, coef0) = match parts.basis.as_ref().map(|basis| basis.0.family) {
-        None => ("precomputed", 3, 0.0),
-        Some(Family::Linear { constant }) => ("linear", 3, constant),
-        Some(Family::Polynomial { degree, coef0 }) => ("poly", degree, coef0),
-        Some(Family::Rbf) => ("rbf", 3, 0.0),
-        Some(Family::Sigmoid { coef0 }) => ("sigmoid", 3, coef0),
-        Some(Family::Laplace { .. }) => ("laplace", 3, 0.0),
-        Some(Family::Bessel { degree, .. }) => ("bessel", degree, 0.0),
-        Some(Family::Anova { degree }) => ("anova", degree, 0.0),
-        Some(Family::Spline) => ("spline", 3, 0.0),
-    };
-    let width = parts.basis.as_ref().map_or(parts.training_rows, |basis| basis.1.columns());
-    let classes = parts.classes.as_ref();
+    let model = &model.0;
+    let family = model.basis().expansion().map(|expansion| expansion.kernel.family.description());
+    let (kernel, degree, coef0) =
+        family.map_or(("precomputed", 3, 0.0), |own| (own.name, own.degree, own.coef0));
+    let (width, classes) = (model.features(), model.classes());
     let present = classes.map(|classes| classes.present.clone()).unwrap_or_default();
     let one_vs_rest = classes.is_some_and(|classes| classes.multiclass == Multiclass::OneVsRest);
-    (estimator_name(parts.formulation), kernel, degree, coef0, width, present, one_vs_rest)
+    (estimator_name(model.formulation()), kernel, degree, coef0, width, present, one_vs_rest)
 }
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;

@@ -1,6 +1,6 @@
 //! Linear machines.
 
-use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1};
+use numpy::{PyArray1, PyArray2, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::Run;
@@ -8,16 +8,21 @@ use super::arrays::{Table, table};
 use super::model::{Summary, summary};
 use super::specs::LabelSpec;
 use crate::error::invalid;
-use crate::{Intercept, LinearLoss, LinearModel, LinearTask, Penalty};
+use crate::{
+    Basis, Formulation, Intercept, LinearLoss, LinearTask, Matrix, Model, Order, Penalty, Values,
+};
 
 /// Python's flat weights, and intercepts.
 #[derive(FromPyObject)]
 pub(super) struct ModelSpec<'py>(PyReadonlyArray1<'py, f64>, PyReadonlyArray1<'py, f64>);
 
 impl ModelSpec<'_> {
-    fn parse(&self) -> PyResult<LinearModel> {
-        let (weights, intercepts) = (self.0.as_slice()?.to_vec(), self.1.as_slice()?.to_vec());
-        Ok(LinearModel { weights, intercepts, certificates: Vec::new() })
+    /// As a start, for which the kind of machine does not matter.
+    fn parse(&self) -> PyResult<Model> {
+        let (weights, intercepts) = (self.0.as_slice()?.to_vec(), self.1.as_slice()?);
+        let shape = [intercepts.len(), weights.len() / intercepts.len().max(1)];
+        let weights = Matrix::dense(weights, shape, Order::Rows)?;
+        Ok(Model::primal(Formulation::CSvc { c: 1.0 }, weights, intercepts, |_| None))
     }
 }
 
@@ -69,11 +74,19 @@ pub(super) fn fit_linear<'py>(
         intercept: if task.fit_intercept { intercept } else { Intercept::Zero },
     };
     let model = run.detached(py, |control| task.fit(tol, max_iter, control))?;
+    let functions = model.functions().iter();
     let iterations =
-        model.certificates.iter().map(|certificate| certificate.iterations).max().unwrap_or(0);
-    let weights = table(py, model.weights, [model.intercepts.len(), task.samples.columns()])?;
-    let certificate = summary(model.certificates.into_iter().sum());
-    Ok((weights, model.intercepts.into_pyarray(py), iterations, certificate))
+        functions.clone().filter_map(|own| own.certificate).map(|own| own.iterations).max();
+    let intercepts = PyArray1::from_iter(py, functions.map(|function| function.intercept));
+    let certificate = summary(model.certificate().unwrap_or_default());
+    let Basis::Primal { weights, .. } = model.into_basis() else {
+        unreachable!("a linear task has weights")
+    };
+    let shape = [weights.rows(), weights.columns()];
+    let Values::F64(values) = weights.into_values() else {
+        unreachable!("the solvers work in f64")
+    };
+    Ok((table(py, values.into_owned(), shape)?, intercepts, iterations.unwrap_or(0), certificate))
 }
 
 #[pyfunction]

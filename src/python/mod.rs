@@ -16,10 +16,23 @@ use pyo3::types::PyDict;
 
 use crate::{Control, Error, Progress, Stats};
 
+/// The core names its remedies in plain words. These are the same remedies as Python spells them.
+const REMEDIES: [(&str, &str); 5] = [
+    ("balanced class weights", "class_weight='balanced'"),
+    ("one-vs-rest classification", "multi_class='ovr'"),
+    ("one-vs-one classification", "multi_class='ovo'"),
+    ("the reader of LIBSVM models", "load_libsvm_model"),
+    ("the reader of saved models", "svmrs.load"),
+];
+
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
-            Error::Invalid(message) => PyValueError::new_err(message),
+            Error::Invalid(message) => {
+                let translate =
+                    |text: String, (plain, python): &(&str, &str)| text.replace(plain, python);
+                PyValueError::new_err(REMEDIES.iter().fold(message, translate))
+            }
             Error::OutOfMemory(_) => PyMemoryError::new_err(error.to_string()),
             Error::Interrupted => PyKeyboardInterrupt::new_err(()),
             Error::Caller(cause) => match cause.downcast::<PyErr>() {
@@ -94,7 +107,7 @@ mod _core {
     #[pymodule_export]
     use super::cluster::PyWorker;
     #[pymodule_export]
-    use super::fit::{fit, gram};
+    use super::fit::{fit, gamma, gram};
     #[pymodule_export]
     use super::io::{
         format_data, format_model, linear_model, outline, pack, parse_data, parse_model, unpack,

@@ -7,7 +7,7 @@ use pyo3::types::PyType;
 use super::Run;
 use super::arrays::{Table, export, table};
 use crate::error::invalid;
-use crate::{Certificate, DecisionFunction, Family, Model, Output, Queries};
+use crate::{Basis, Certificate, DecisionFunction, Model, Output, Queries, Status};
 
 #[pyclass(frozen, name = "Model", module = "svmrs._core")]
 pub(super) struct PyModel(pub(super) Model);
@@ -18,7 +18,7 @@ impl PyModel {
         py: Python<'py>,
         value: impl Fn(&DecisionFunction) -> T,
     ) -> Bound<'py, PyArray1<T>> {
-        PyArray1::from_iter(py, self.0.parts().machines.iter().map(value))
+        PyArray1::from_iter(py, self.0.functions().iter().map(value))
     }
 }
 
@@ -53,45 +53,54 @@ impl PyModel {
             _ => return Err(invalid!("there is no output named {output:?}").into()),
         };
         let matrix = queries.matrix()?;
-        let queries = match self.0.parts().basis {
-            Some(_) => Queries::Samples(&matrix),
-            None if against_support => Queries::AgainstSupport(&matrix),
-            None => Queries::AgainstTraining(&matrix),
+        let queries = match self.0.basis() {
+            Basis::Precomputed if against_support => Queries::AgainstSupport(&matrix),
+            Basis::Precomputed => Queries::AgainstTraining(&matrix),
+            _ => Queries::Samples(&matrix),
         };
         let values = run.detached(py, |control| self.0.predict(queries, output, control))?;
         table(py, values, [matrix.rows(), self.0.width(output)?])
     }
 
     fn support<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i32>> {
-        PyArray1::from_iter(py, self.0.parts().support.iter().map(|&row| row as i32))
+        let rows = self.0.support().map_or(&[][..], |support| &support.rows);
+        PyArray1::from_iter(py, rows.iter().map(|&row| row as i32))
     }
 
     fn support_counts<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i32>> {
-        let parts = self.0.parts();
-        let all = [parts.support.len() as u32];
-        let counts = parts.classes.as_ref().map_or(&all[..], |classes| &classes.support_counts);
+        let all = [self.0.vector_count() as u32];
+        let counts = self.0.classes().map_or(&all[..], |classes| &classes.support_counts);
         PyArray1::from_iter(py, counts.iter().map(|&count| count as i32))
     }
 
     fn support_vectors<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        self.0.parts().basis.as_ref().map(|(_, vectors)| export(py, vectors)).transpose()
+        self.0.basis().expansion().map(|expansion| export(py, &expansion.vectors)).transpose()
     }
 
     fn is_sparse(&self) -> bool {
-        self.0.parts().basis.as_ref().is_some_and(|(_, vectors)| vectors.sparsity().is_some())
+        self.0.basis().expansion().is_some_and(|expansion| expansion.vectors.sparsity().is_some())
     }
 
     fn dual_coefficients<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        let (values, rows) = self.0.parts().dual_coefficients()?;
-        table(py, values, [rows, self.0.parts().support.len()])
+        let (values, rows) = self.0.dual_coefficients()?;
+        table(py, values, [rows, self.0.vector_count()])
     }
 
-    /// `None` unless the kernel is linear.
-    fn hyperplanes<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyArray2<f64>>>> {
-        let parts = self.0.parts();
-        let linear = parts.basis.as_ref().filter(|b| matches!(b.0.family, Family::Linear { .. }));
-        let shape = linear.map(|(_, vectors)| [parts.machines.len(), vectors.columns()]);
-        shape.map(|shape| table(py, parts.hyperplanes().flatten().collect(), shape)).transpose()
+    /// `None` unless the model is linear.
+    fn weights<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.0.weights()?.map(|weights| export(py, &weights)).transpose()
+    }
+
+    fn tie_order(&self) -> Vec<u32> {
+        self.0.classes().map(|classes| classes.tie_order.clone()).unwrap_or_default()
+    }
+
+    /// The numbers of the functions whose ν had to be raised.
+    fn raised_nu(&self) -> Vec<usize> {
+        let raised = |k: &usize| {
+            self.0.functions()[*k].certificate.is_some_and(|own| own.status == Status::RaisedNu)
+        };
+        (0..self.0.functions().len()).filter(raised).collect()
     }
 
     fn intercepts<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
@@ -107,21 +116,21 @@ impl PyModel {
     }
 
     fn iterations<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
-        self.per_machine(py, |machine| machine.certificate.iterations as i64)
+        self.per_machine(py, |machine| machine.certificate.map_or(0, |own| own.iterations as i64))
     }
 
     /// Each machine's slope and offset; none if it is not calibrated.
     fn sigmoids(&self) -> Vec<(f64, f64)> {
-        let sigmoids = self.0.parts().machines.iter().filter_map(|machine| machine.sigmoid);
+        let sigmoids = self.0.functions().iter().filter_map(|machine| machine.sigmoid);
         sigmoids.map(|sigmoid| (sigmoid.slope, sigmoid.offset)).collect()
     }
 
     fn gamma(&self) -> Option<f64> {
-        self.0.parts().basis.as_ref().map(|(kernel, _)| kernel.gamma)
+        self.0.basis().expansion().map(|expansion| expansion.kernel.gamma)
     }
 
     fn proof(&self) -> Summary {
-        summary(self.0.parts().certificate())
+        self.0.certificate().map_or(("Converged".into(), f64::NAN, f64::NAN, f64::NAN), summary)
     }
 }
 

@@ -4,7 +4,7 @@ use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
 use crate::error::invalid;
-use crate::{Family, Formulation, Gamma, Labels, Multiclass};
+use crate::{Family, FamilyDescription, Formulation, Gamma, Labels, Multiclass};
 
 #[derive(FromPyObject)]
 pub(super) enum GammaSpec {
@@ -24,7 +24,15 @@ impl KernelSpec {
             GammaSpec::Rule(rule) if rule == "scale" => Gamma::Scale,
             GammaSpec::Rule(_) => Gamma::Auto,
         };
-        Ok((Family::named(name, *degree, *coef0, *order)?, gamma))
+        Ok((
+            Family::named(FamilyDescription {
+                name,
+                degree: *degree,
+                coef0: *coef0,
+                order: *order,
+            })?,
+            gamma,
+        ))
     }
 }
 

@@ -1,6 +1,6 @@
-//! Cross-validation over a grid, on one kernel source for each γ.
+//! Cross-validation over a grid, on one kernel matrix for each γ.
 //!
-//! All folds and values of C share that source. Within a fold, each fit starts from the one before
+//! All folds and values of C share that matrix. Within a fold, each fit starts from the one before
 //! it; no fit starts from another fold, which has seen its held-out rows.
 
 mod path;
@@ -9,6 +9,7 @@ mod trial;
 use path::Runner;
 pub use trial::Trial;
 
+use crate::backend::Samples;
 use crate::control::Control;
 use crate::error::{Result, ensure};
 use crate::formulation::Formulation;
@@ -16,7 +17,7 @@ use crate::kernel::Kernel;
 use crate::matrix::Budget;
 use crate::parallel;
 use crate::solver::smo::Settings;
-use crate::train::{Options, Samples, Task, TrainingSet, check_weights};
+use crate::train::{Options, Task, Trainer, TrainingSet, check_weights};
 
 /// One split of the rows.
 #[derive(Clone, Copy)]
@@ -52,8 +53,9 @@ impl Search<'_> {
         let trials = self.gammas.len().max(1) * self.folds.len() * machines;
         control.report(|progress| progress.problems = trials);
         parallel::run(control, self.task.operations() * trials as f64, || {
-            let set = TrainingSet::of_every_row(&self.task)?;
-            let kernel = set.kernel(self.task.samples, None)?;
+            let backend = self.task.samples.open(control)?;
+            let set = TrainingSet::of_every_row(&self.task, &*backend, control)?;
+            let kernel = backend.kernel(&set.rows, &set.weights)?;
             let mut kernels: Vec<_> =
                 self.gammas.iter().map(|&gamma| kernel.map(|k| Kernel { gamma, ..k })).collect();
             if kernels.is_empty() {
@@ -62,10 +64,16 @@ impl Search<'_> {
             let (budget, samples) = (Budget::new(options.cache_bytes), set.sample_of_each_row());
             let settings = Settings { certify: false, ..options.settings() };
             let by_gamma = parallel::map(kernels, |kernel| {
-                kernel.as_ref().map_or(Ok(()), Kernel::check)?;
-                let source = set.source(&self.task, kernel, budget.clone(), control)?;
+                let trainer = Trainer::new(
+                    &*backend,
+                    &set,
+                    kernel,
+                    self.task.formulation,
+                    budget.clone(),
+                    control,
+                )?;
                 let runner =
-                    Runner { search: self, source: &source, samples: &samples, settings, control };
+                    Runner { search: self, trainer: &trainer, samples: &samples, settings };
                 let with_paths = |fold| self.paths.iter().map(move |path| (fold, path));
                 parallel::map(self.folds.iter().flat_map(with_paths), |(fold, path)| {
                     let set = set.reweighted(fold.weights, fold.class_weights)?;

@@ -1,22 +1,19 @@
 //! One path of machines on one fold, where each fit starts from the one before it.
 
 use super::{Search, Trial};
-use crate::control::Control;
 use crate::error::Result;
-use crate::formulation::{Fitted, Formulation, Problem};
-use crate::matrix::Source;
+use crate::formulation::{Fitted, Formulation};
 use crate::parallel;
 use crate::solver::smo::Settings;
-use crate::train::{TrainingSet, choose_start};
+use crate::train::{Posed, Trainer, TrainingSet};
 
 /// What the folds and paths of one γ share.
 pub(super) struct Runner<'a> {
     pub(super) search: &'a Search<'a>,
-    pub(super) source: &'a Source<'a>,
+    pub(super) trainer: &'a Trainer<'a>,
     /// The sample of each row.
     pub(super) samples: &'a [u32],
-    pub(super) settings: Settings<'a>,
-    pub(super) control: &'a Control<'a>,
+    pub(super) settings: Settings,
 }
 
 impl Runner<'_> {
@@ -36,17 +33,23 @@ impl Runner<'_> {
         let by_machine = parallel::map(set.splits(), |split| {
             let (mut steps, mut earlier) = (Vec::new(), None);
             for &formulation in path {
-                let fitted = match set.problem(formulation, split) {
-                    Ok(problem) => self.solve(set, problem, earlier.as_ref())?,
-                    Err(constant) => constant,
+                let fitted = match set.pose(formulation, split) {
+                    Posed::Problem(mut problem) => {
+                        if let Some((before, fitted)) = &earlier {
+                            problem
+                                .start_from(*before, |sample| Fitted::coefficient(fitted, sample));
+                        }
+                        self.trainer.solve(&problem, self.settings)?
+                    }
+                    Posed::Constant(value) => Fitted::constant(value),
                 };
-                let decisions = fitted.decisions(self.source, fitted.precision, &distinct)?;
+                let decisions = self.trainer.decisions(&fitted, &distinct)?;
                 steps.push((decisions, fitted.certificate));
                 earlier = Some((formulation, fitted));
             }
             Ok(steps)
         })?;
-        self.control.report(|progress| progress.solved += path.len());
+        self.trainer.control.report(|progress| progress.solved += path.len());
 
         let trial = |step: usize| {
             let machines = by_machine.iter().map(|steps| &steps[step]);
@@ -55,18 +58,5 @@ impl Runner<'_> {
             self.search.trial(set.classes.as_ref(), &decisions, &places, certificate)
         };
         Ok((0..path.len()).map(trial).collect())
-    }
-
-    fn solve(
-        &self,
-        set: &TrainingSet,
-        mut problem: Problem,
-        earlier: Option<&(Formulation, Fitted)>,
-    ) -> Result<Fitted> {
-        let Self { search, source, settings, control, .. } = *self;
-        let earlier =
-            earlier.map(|(formulation, fitted)| (*formulation, |k| fitted.coefficient(k)));
-        choose_start(&search.task, (set, source), &mut problem, earlier, &settings, control)?;
-        problem.solve(source, &settings, control)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Search;
 use crate::data::PANEL;
-use crate::model::{Classes, winner};
+use crate::model::Classes;
 use crate::solver::Certificate;
 
 /// What one machine, trained on one fold, gives for the held-out rows.
@@ -31,17 +31,15 @@ impl Search<'_> {
         };
         let (mut predictions, mut scores) = (Vec::new(), Vec::new());
         for places in places.chunks(PANEL) {
-            let lanes = |values: &&[f64]| {
-                std::array::from_fn(|lane| places.get(lane).map_or(0.0, |&place| values[place]))
-            };
-            let panel: Vec<[f64; PANEL]> = decisions.iter().map(lanes).collect();
-            let votes = classes.scores(&panel, false, |_, _| 0.0);
-            predictions.extend((0..places.len()).map(|lane| winner(&votes, lane) as f64));
+            let lanes = places.len();
+            let table = Vec::from_iter(
+                decisions.iter().flat_map(|values| places.iter().map(|&place| values[place])),
+            );
+            let votes = classes.votes(&table, lanes, |_| 0.0);
+            predictions.extend((0..lanes).map(|lane| classes.winner(&votes, lanes, lane) as f64));
             if self.with_scores && classes.len() > 2 {
-                let by_class = classes.scores(&panel, true, |_, _| 0.0);
-                for lane in 0..places.len() {
-                    scores.extend(by_class.iter().map(|scores| scores[lane]));
-                }
+                let by_class = classes.scores(&table, lanes);
+                scores.extend((0..lanes).flat_map(|lane| by_class[lane..].iter().step_by(lanes)));
             }
         }
         if self.with_scores && classes.len() == 2 {

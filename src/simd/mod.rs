@@ -12,7 +12,9 @@ use fearless_simd::{Fallback, Level, SimdFloatElement};
 pub(crate) use buffer::Buffer;
 pub(crate) use fearless_simd::prelude::*;
 pub(crate) use math::Math;
-pub(crate) use slices::{add_combination, add_scaled, add_widened, all_finite, dot, prefetch};
+pub(crate) use slices::{
+    add_combination, add_scaled, add_widened, add_with_sizes, all_finite, dot, prefetch,
+};
 pub(crate) use transpose::{transpose, transpose_into};
 
 /// The widest vector of `T` at level `S`.
@@ -54,11 +56,6 @@ pub(crate) static ISA: LazyLock<(Isa, &str)> = LazyLock::new(|| {
 /// The environment variable `SVMRS_SIMD=avx2|scalar`, read once, caps the level.
 pub fn simd_level() -> &'static str {
     ISA.1
-}
-
-/// Whether one instruction multiplies `i16` pairs and adds each pair's products.
-pub(crate) fn multiplies_pairs_quickly() -> bool {
-    simd_level().starts_with("avx")
 }
 
 /// Evaluates the body with `simd` bound to the current level's token. Whatever the body calls must
@@ -106,6 +103,9 @@ pub trait Real: SimdFloatElement + bytemuck::Pod + Send + Sync {
     const BIAS: f64;
     /// Coefficients, highest first, of q in 2^f ≈ 1 + f q(f) for |f| ≤ ½ (Chebyshev fits).
     const EXP2: &[f64];
+
+    /// The most that the vector `exp2` is off by, in roundoffs of its result.
+    const EXP2_ROUNDINGS: f64 = 12.0;
 
     /// The nearest value.
     fn of(value: f64) -> Self;

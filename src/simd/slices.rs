@@ -25,6 +25,18 @@ pub(crate) fn add_combination<T: Real>(sums: &mut [T], rows: &[(T, &[T])]) {
     })
 }
 
+/// For each of up to four `[a, b]` and its row: sums += a × row, and sizes += b × |row|.
+pub(crate) fn add_with_sizes<T: Real>(
+    sums: &mut [T],
+    sizes: &mut [T],
+    pairs: &[[T; 2]],
+    rows: &[&[T]; 4],
+) {
+    // A missing row is the first one again, with zero factors.
+    let own = |k: usize| pairs.get(k).map_or(([T::default(); 2], rows[0]), |&pair| (pair, rows[k]));
+    vectorized!(simd => add_with_sizes_at(simd, sums, sizes, &std::array::from_fn(own)))
+}
+
 /// sums += scale × terms, in `f64`.
 pub(crate) fn add_widened<T: Real>(sums: &mut [f64], scale: f64, terms: &[T]) {
     vectorized!(_ => for (sum, term) in sums.iter_mut().zip(terms) {
@@ -78,6 +90,34 @@ fn add_rows_at<S: Simd, T: Real, const N: usize>(simd: S, sums: &mut [T], rows: 
         for (factor, row) in rows {
             *sum = splat(simd, factor).mul_add(splat(simd, row[k]), splat(simd, *sum))[0];
         }
+    }
+}
+
+#[inline(always)]
+fn add_with_sizes_at<S: Simd, T: Real>(
+    simd: S,
+    sums: &mut [T],
+    sizes: &mut [T],
+    rows: &[([T; 2], &[T]); 4],
+) {
+    let (lanes, len) = (Vector::<T, S>::LEN, sums.len());
+    let (rows, sizes) = (rows.map(|(pair, row)| (pair, &row[..len])), &mut sizes[..len]);
+    for k in 0..len / lanes {
+        let (mut sum, mut size) = (load(simd, sums, k), load(simd, sizes, k));
+        for ([a, b], row) in rows {
+            sum = splat(simd, a).mul_add(load(simd, row, k), sum);
+            size = splat(simd, b).mul_add(load(simd, row, k).abs(), size);
+        }
+        store(sum, sums, k);
+        store(size, sizes, k);
+    }
+    for k in len / lanes * lanes..len {
+        let (mut sum, mut size) = (splat(simd, sums[k]), splat(simd, sizes[k]));
+        for ([a, b], row) in rows {
+            sum = splat(simd, a).mul_add(splat(simd, row[k]), sum);
+            size = splat(simd, b).mul_add(splat(simd, row[k]).abs(), size);
+        }
+        (sums[k], sizes[k]) = (sum[0], size[0]);
     }
 }
 

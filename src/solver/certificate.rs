@@ -6,6 +6,9 @@ pub enum Status {
     /// The optimum is proven to within the tolerance.
     #[default]
     Converged,
+    /// The classes of a ν-SVC had no margin at the ν that was asked for. This is the optimum of a
+    /// larger ν, at which they have one.
+    RaisedNu,
     /// `f64` arithmetic brought it no nearer.
     Stalled,
     /// It used the iterations that it was allowed.
@@ -17,7 +20,8 @@ pub enum Status {
 /// How near to its optimum a machine is.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Certificate {
-    /// The largest violation of the optimality conditions, in units of the decision value.
+    /// A bound on the violation of the KKT conditions, in units of the decision value. For a linear
+    /// task it is the duality gap over the objective.
     pub violation: f64,
     /// The primal objective.
     pub objective: f64,
@@ -33,9 +37,7 @@ pub struct Certificate {
 impl std::iter::Sum for Certificate {
     fn sum<I: Iterator<Item = Self>>(certificates: I) -> Self {
         certificates.fold(Self::default(), |a, b| Self {
-            // NaN means that there is no certificate, and `f64::max` would drop it.
-            violation: if a.violation.is_nan() || a.violation > b.violation { a } else { b }
-                .violation,
+            violation: a.violation.max(b.violation),
             objective: a.objective + b.objective,
             duality_gap: a.duality_gap + b.duality_gap,
             iterations: a.iterations.saturating_add(b.iterations),

@@ -1,4 +1,11 @@
-//! The quadratic program, and how far a point is from its optimum.
+//! The quadratic program (QP) of every kernel machine, and its optimality conditions.
+//!
+//! The QP minimises ½ βᵀKβ − tᵀβ. Each βᵥ lies in a box, and the sum over each of one or two *groups*
+//! keeps its starting value. A variable's *negative gradient* is tᵥ − (Kβ)ᵥ.
+//!
+//! By the Karush-Kuhn-Tucker (KKT) conditions, a point is optimal if in each group no variable that
+//! can rise has a higher negative gradient than one that can fall. LIBSVM calls those two sets I_up
+//! and I_low, and their extremes m and M. The *violation* is the largest m − M.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +22,11 @@ pub(crate) struct Variable {
 }
 
 impl Variable {
+    /// A variable at zero, whose box reaches from zero to `bound` on either side.
+    pub(crate) fn up_to(bound: f64, target: f64, group: usize) -> Self {
+        Self { value: 0.0, lower: bound.min(0.0), upper: bound.max(0.0), target, group }
+    }
+
     #[inline(always)]
     pub(crate) fn can_rise(&self) -> bool {
         self.value < self.upper
@@ -50,12 +62,12 @@ impl Variable {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum TolScale {
     Fixed(f64),
-    /// Half the distance between the two groups' multipliers. Below `floor`, the solver gives up.
+    /// The [margin](KktBounds::margin). Once that is known to be below `floor`, the solver gives up.
     Margin {
         floor: f64,
     },
     /// The size of the multiplier, but at least `floor` and at most 1.
-    Threshold {
+    Multiplier {
         floor: f64,
     },
 }
@@ -65,7 +77,7 @@ impl TolScale {
         match self {
             Self::Fixed(unit) => unit,
             Self::Margin { .. } => kkt.margin().abs(),
-            Self::Threshold { floor } => kkt.multiplier(0).abs().max(floor).min(1.0),
+            Self::Multiplier { floor } => kkt.multiplier(0).abs().max(floor).min(1.0),
         }
     }
 }
@@ -73,14 +85,14 @@ impl TolScale {
 /// The data of one problem, with a feasible starting point.
 #[derive(Clone, Debug)]
 pub(crate) struct Qp {
-    /// Ascending samples of the kernel source.
+    /// Ascending samples of the kernel matrix.
     pub(crate) samples: Vec<u32>,
     /// One or two layers, each with a variable per sample. A sample's coefficient is their sum.
     pub(crate) variables: Vec<Variable>,
-    pub(crate) unit: TolScale,
+    pub(crate) tol_scale: TolScale,
 }
 
-/// For each group: the highest negative gradient that can rise, and the lowest that can fall.
+/// For each group: m, the highest negative gradient in I_up, and M, the lowest in I_low.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct KktBounds {
     pub(crate) up: [f64; 2],
@@ -129,7 +141,7 @@ impl KktBounds {
         (self.multiplier(1) - self.multiplier(0)) / 2.0
     }
 
-    /// How far the variable's negative gradient is from setting a level.
+    /// How far the variable's negative gradient is from being one of the bounds.
     #[inline(always)]
     pub(crate) fn clearance(&self, variable: &Variable, neg_gradient: f64) -> f64 {
         let below = if variable.can_rise() {

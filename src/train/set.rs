@@ -1,20 +1,18 @@
-//! The distinct training samples of positive weight, ordered by class, and the problems on them.
+//! The distinct training samples of positive weight, ordered by class.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use super::{Labels, Samples, Targets, Task};
-use crate::backend::cluster::Link;
+use super::{Labels, Targets, Task};
+use crate::backend::Backend;
 use crate::control::Control;
-use crate::data::{Origin, first_copies, mean_and_variance};
+use crate::data::Twofold;
 use crate::error::{Result, ensure};
-use crate::formulation::{Fitted, Formulation, Problem};
-use crate::kernel::Kernel;
-use crate::matrix::{Budget, CachePlan, Source};
-use crate::model::{ABSENT, Classes, Multiclass};
+use crate::formulation::{Formulation, Problem};
+use crate::memory;
+use crate::model::{Classes, Multiclass};
 
-/// The positive and the negative class of a problem; `None` is all the others.
-pub(crate) type Split = (usize, Option<usize>);
+/// What a training set takes while it is built, in bytes for each row.
+const BYTES_PER_ROW: usize = 64;
 
 /// Equal rows with equal targets are one sample, whose weight is the sum of theirs.
 #[derive(Clone)]
@@ -22,20 +20,20 @@ pub(crate) struct TrainingSet {
     /// The first row of each sample.
     pub(crate) rows: Vec<u32>,
     pub(crate) weights: Vec<f64>,
-    targets: Vec<f64>,
+    pub(super) targets: Vec<f64>,
     /// Each row with its weight, grouped by sample, and where each group starts.
     copies: Vec<(u32, f64)>,
     copy_starts: Vec<u32>,
     /// Where each class's samples start, and the end. Without classes, all are of class 0.
     pub(crate) class_starts: Vec<u32>,
     /// Each class's factor on C.
-    costs: Vec<f64>,
+    pub(super) costs: Vec<f64>,
     /// Without the counts of support vectors.
     pub(crate) classes: Option<Classes>,
 }
 
 impl TrainingSet {
-    pub(crate) fn new(task: &Task) -> Result<Self> {
+    pub(crate) fn new(task: &Task, backend: &dyn Backend, control: &Control) -> Result<Self> {
         let labels = task.labels();
         let class_of = |row: u32| labels.map_or(0, |labels| labels.labels[row as usize] as usize);
         let class_weights = labels.map_or(&[1.0][..], |labels| labels.class_weights);
@@ -49,42 +47,29 @@ impl TrainingSet {
             Targets::Values(values) => values[row as usize],
             _ => 1.0,
         };
-        let mut rows: Vec<u32> =
-            (0..task.samples.len() as u32).filter(|&row| weight(row) > 0.0).collect();
+        memory::require(BYTES_PER_ROW * task.samples.len())?;
+        let rows = Vec::from_iter((0..task.samples.len() as u32).filter(|&row| weight(row) > 0.0));
         ensure!(!rows.is_empty(), "all sample weights are zero, or those of their class");
-        rows.sort_by_key(|&row| class_of(row));
+        let rows = group(&rows, |k| class_of(rows[k]), costs.len()).0;
+        control.check()?;
 
-        if let Samples::Features(matrix, ..) | Samples::Precomputed(matrix) = task.samples {
-            matrix.check_finite()?;
-        }
-        if let Samples::Precomputed(matrix) = task.samples {
-            let (rows, columns) = (matrix.rows(), matrix.columns());
-            ensure!(rows == columns, "a precomputed kernel must be square, got {rows}x{columns}");
-        }
-        let firsts = match task.samples {
-            Samples::Features(matrix, ..) => {
-                first_copies(matrix, &rows, |row| target(row).to_bits() ^ class_of(row) as u64)
-            }
-            _ => (0..rows.len() as u32).collect(),
-        };
-        let mut grouped: Vec<(u32, u32)> = firsts.into_iter().zip(rows).collect();
-        grouped.sort_by_key(|copy| copy.0);
-
-        let (mut rows, mut weights, mut copy_starts) = (Vec::new(), Vec::new(), vec![0]);
-        for copies in grouped.chunk_by(|a, b| a.0 == b.0) {
-            rows.push(copies[0].1);
-            weights.push(copies.iter().map(|copy| weight(copy.1)).sum());
-            copy_starts.push(copy_starts[copy_starts.len() - 1] + copies.len() as u32);
-        }
+        let firsts =
+            backend.first_copies(&rows, &|row| target(row).to_bits() ^ class_of(row) as u64)?;
+        let (copies, mut copy_starts) = group(&rows, |k| firsts[k] as usize, rows.len());
+        copy_starts.dedup();
+        control.check()?;
+        let copies = Vec::from_iter(copies.into_iter().map(|row| (row, weight(row))));
+        let rows = Vec::from_iter(copy_starts.windows(2).map(|span| copies[span[0] as usize].0));
+        let weights = total_weights(&copies, &copy_starts);
         let start = |class| rows.partition_point(|&row| class_of(row) < class) as u32;
         let class_starts: Vec<u32> = (0..=costs.len()).map(start).collect();
         let classes = labels.map(|labels| Classes {
             multiclass: labels.multiclass,
             present: class_starts.windows(2).map(|span| span[0] < span[1]).collect(),
             support_counts: Vec::new(),
+            tie_order: Vec::new(),
         });
         let targets = rows.iter().map(|&row| target(row)).collect();
-        let copies = grouped.into_iter().map(|(_, row)| (row, weight(row))).collect();
         let set =
             Self { rows, weights, targets, copies, copy_starts, class_starts, costs, classes };
         set.check_classes(task.formulation)?;
@@ -92,24 +77,29 @@ impl TrainingSet {
     }
 
     /// The set of every row, whatever the task's weights.
-    pub(crate) fn of_every_row(task: &Task) -> Result<Self> {
+    pub(crate) fn of_every_row(
+        task: &Task,
+        backend: &dyn Backend,
+        control: &Control,
+    ) -> Result<Self> {
         let ones = vec![1.0; task.labels().map_or(0, |labels| labels.class_weights.len())];
         let labels = task.labels().map(|labels| Labels { class_weights: &ones, ..labels });
-        Self::new(&Task {
-            weights: None,
-            targets: labels.map_or(task.targets, Targets::Classes),
-            ..*task
-        })
+        Self::new(
+            &Task {
+                weights: None,
+                targets: labels.map_or(task.targets, Targets::Classes),
+                ..*task
+            },
+            backend,
+            control,
+        )
     }
 
     /// The same samples with other weights by row, which may be zero, and other factors on C.
     pub(crate) fn reweighted(&self, weights: &[f64], costs: &[f64]) -> Result<Self> {
         let mut set = Self { costs: costs.to_vec(), ..self.clone() };
         set.copies.iter_mut().for_each(|copy| copy.1 = weights[copy.0 as usize]);
-        for (weight, span) in set.weights.iter_mut().zip(self.copy_starts.windows(2)) {
-            *weight =
-                set.copies[span[0] as usize..span[1] as usize].iter().map(|copy| copy.1).sum();
-        }
+        set.weights = total_weights(&set.copies, &set.copy_starts);
         let present = (0..costs.len()).filter(|&class| !set.is_absent(class)).count();
         ensure!(present > 0, "all sample weights are zero in a fold");
         ensure!(present > 1 || self.classes.is_none(), "in a fold, {}", super::task::ONE_CLASS);
@@ -125,7 +115,7 @@ impl TrainingSet {
         samples
     }
 
-    fn is_absent(&self, class: usize) -> bool {
+    pub(super) fn is_absent(&self, class: usize) -> bool {
         self.costs[class] == 0.0 || self.weights[self.samples_of(class)].iter().all(|&w| w == 0.0)
     }
 
@@ -156,88 +146,26 @@ impl TrainingSet {
         let cost = self.costs[self.class_of(sample)];
         self.copies[start..end].iter().map(move |&(row, weight)| (row, weight * cost))
     }
+}
 
-    /// The built-in kernel, if there is one, with γ settled on these samples.
-    pub(crate) fn kernel(&self, samples: Samples, link: Option<&Link>) -> Result<Option<Kernel>> {
-        let kernel = match (samples, link) {
-            (Samples::Features(matrix, family, gamma), _) => {
-                matrix.check_not_vanishing()?;
-                let variance = || mean_and_variance(matrix, &self.rows, &self.weights).1;
-                let kernel = family.with_gamma(gamma, matrix.columns(), variance);
-                kernel.check_domain(matrix).map(|_| kernel)?
-            }
-            (Samples::Spread(cluster, family, gamma), Some(link)) => {
-                let variance = link.survey(&self.weights)?;
-                family.with_gamma(gamma, cluster.features, || variance)
-            }
-            _ => return Ok(None),
-        };
-        kernel.check().map(|_| Some(kernel))
+/// Sorts the `items` by a `key` of their place that is below `keys`, keeping the order of equal
+/// ones. Also returns where each key's items start, and the end.
+fn group(items: &[u32], key: impl Fn(usize) -> usize, keys: usize) -> (Vec<u32>, Vec<u32>) {
+    let (mut grouped, mut starts) = (vec![0; items.len()], vec![0u32; keys + 1]);
+    (0..items.len()).for_each(|k| starts[key(k)] += 1);
+    (0..keys).for_each(|key| starts[key + 1] += starts[key]);
+    for (k, &item) in items.iter().enumerate().rev() {
+        starts[key(k)] -= 1;
+        grouped[starts[key(k)] as usize] = item;
     }
+    (grouped, starts)
+}
 
-    pub(crate) fn source<'a>(
-        &'a self,
-        task: &Task<'a>,
-        kernel: Option<Kernel>,
-        budget: Arc<Budget>,
-        control: &'a Control<'a>,
-    ) -> Result<Source<'a>> {
-        let segments = match &self.classes {
-            Some(classes) if classes.is_paired() => self.class_starts.clone(),
-            _ => vec![0, self.rows.len() as u32],
-        };
-        let plan = CachePlan { segments, budget };
-        match task.samples {
-            Samples::Features(matrix, ..) => {
-                let origin = match task.formulation {
-                    Formulation::OneClass { .. } => Origin::Zero,
-                    _ => Origin::Central,
-                };
-                let kernel = kernel.expect("features come with a kernel");
-                Source::computed(kernel, (matrix, &self.rows), origin, &plan, control)
-            }
-            Samples::Spread(..) => unreachable!("a link is the source of samples on workers"),
-            Samples::Precomputed(matrix) => Source::precomputed(matrix, &self.rows, control),
-            Samples::Function(_, function) => Source::called(function, &self.rows, &plan, control),
-        }
-    }
-
-    /// One split for each machine of the model.
-    pub(crate) fn splits(&self) -> Vec<Split> {
-        self.classes.as_ref().map_or(vec![(0, None)], |classes| classes.machines().collect())
-    }
-
-    /// A split's problem; or, if a class of it is absent, the constant machine that it loses.
-    pub(crate) fn problem(
-        &self,
-        formulation: Formulation,
-        (positive, negative): Split,
-    ) -> std::result::Result<Problem, Fitted> {
-        let absent = |class: usize| self.is_absent(class);
-        let classes = match negative {
-            Some(negative) if absent(positive) || absent(negative) => {
-                return Err(Fitted::constant(
-                    f64::from(absent(negative)) - f64::from(absent(positive)),
-                ));
-            }
-            None if absent(positive) => return Err(Fitted::constant(ABSENT)),
-            Some(negative) => vec![positive.min(negative), positive.max(negative)],
-            None => (0..self.costs.len()).collect(),
-        };
-        let mut problem = Problem {
-            formulation,
-            samples: vec![],
-            targets: vec![],
-            weights: vec![],
-            start: vec![],
-        };
-        for class in classes {
-            let (span, sign) = (self.samples_of(class), if class == positive { 1.0 } else { -1.0 });
-            problem.samples.extend(span.start as u32..span.end as u32);
-            problem.targets.extend(self.targets[span.clone()].iter().map(|target| sign * target));
-            problem.weights.extend(self.weights[span].iter().map(|w| w * self.costs[class]));
-        }
-        let weighted = |position: usize| problem.weights[position] > 0.0;
-        Ok(if problem.weights.contains(&0.0) { problem.subset(weighted) } else { problem })
-    }
+/// Each sample's weight, rounded once however many copies it has.
+fn total_weights(copies: &[(u32, f64)], starts: &[u32]) -> Vec<f64> {
+    let total = |span: &[u32]| match &copies[span[0] as usize..span[1] as usize] {
+        [only] => only.1,
+        copies => copies.iter().fold(Twofold::default(), |sum, copy| sum.plus(copy.1, 1.0)).value(),
+    };
+    starts.windows(2).map(total).collect()
 }

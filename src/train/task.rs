@@ -1,11 +1,8 @@
 //! What the caller asks to have fitted, and the checks on it.
 
-use crate::backend::cluster::Cluster;
-use crate::data::Matrix;
+use crate::backend::Samples;
 use crate::error::{Result, ensure};
 use crate::formulation::Formulation;
-use crate::kernel::{Family, Gamma};
-use crate::matrix::KernelFunction;
 use crate::model::{Model, Multiclass};
 use crate::solver::smo::Settings;
 
@@ -16,20 +13,6 @@ const MOST_CLASSES: usize = 20_000;
 
 pub(super) const ONE_CLASS: &str =
     "a classifier needs at least 2 classes with positive weight in y; got 1 class";
-
-/// The training samples, and how to compare two of them.
-#[derive(Clone, Copy)]
-pub enum Samples<'a> {
-    /// A row of features each, under a built-in kernel.
-    Features(&'a Matrix<'a>, Family, Gamma),
-    /// The square kernel matrix.
-    Precomputed(&'a Matrix<'a>),
-    /// Their number, and a function for blocks of the kernel matrix. It is called on the thread
-    /// that calls [`Task::fit`].
-    Function(usize, KernelFunction<'a>),
-    /// Rows of features that lie on workers, under a built-in kernel.
-    Spread(Cluster<'a>, Family, Gamma),
-}
 
 /// The class of each sample.
 #[derive(Clone, Copy)]
@@ -95,23 +78,12 @@ impl Options {
         check_tol(self.tol)
     }
 
-    pub(crate) fn settings(&self) -> Settings<'static> {
+    pub(crate) fn settings(&self) -> Settings {
         Settings {
             tol: self.tol,
             max_iter: self.max_iter,
             shrinking: self.shrinking,
             certify: true,
-            host: None,
-        }
-    }
-}
-
-impl Samples<'_> {
-    pub(crate) fn len(&self) -> usize {
-        match *self {
-            Self::Features(matrix, ..) | Self::Precomputed(matrix) => matrix.rows(),
-            Self::Function(count, _) => count,
-            Self::Spread(cluster, ..) => cluster.starts.last().copied().unwrap_or(0),
         }
     }
 }
@@ -119,12 +91,7 @@ impl Samples<'_> {
 impl Task<'_> {
     /// A rough count of the arithmetic that threads could share.
     pub(crate) fn operations(&self) -> f64 {
-        let cost = match self.samples {
-            Samples::Features(matrix, ..) => 16 + matrix.row_len(),
-            Samples::Precomputed(_) => 16,
-            Samples::Function(..) | Samples::Spread(..) => 0,
-        };
-        (self.samples.len() as f64).powi(2) * cost as f64
+        (self.samples.len() as f64).powi(2) * self.samples.shared_cost() as f64
     }
 
     pub(crate) fn labels(&self) -> Option<Labels<'_>> {
@@ -136,9 +103,6 @@ impl Task<'_> {
         self.formulation.check()?;
         let rows = self.samples.len();
         check_samples(rows, self.weights)?;
-        if let Samples::Spread(cluster, ..) = self.samples {
-            cluster.check()?;
-        }
         let one_class = matches!(self.formulation, Formulation::OneClass { .. });
         let suited = match self.targets {
             Targets::Classes(labels) => {
@@ -164,7 +128,9 @@ impl Labels<'_> {
         let largest = self.labels.iter().copied().max().unwrap_or(0) as usize;
         ensure!(largest < classes, "y has the label {largest}, but there are {classes} classes");
         let (machines, limit, remedy) = match self.multiclass {
-            Multiclass::OneVsOne => (classes * (classes - 1) / 2, MOST_PAIRS, "multi_class='ovr'"),
+            Multiclass::OneVsOne => {
+                (classes * (classes - 1) / 2, MOST_PAIRS, "one-vs-rest classification")
+            }
             Multiclass::OneVsRest => (classes, MOST_CLASSES, "fewer classes"),
         };
         ensure!(

@@ -1,7 +1,80 @@
 thresholds! {
-    /// The thresholds of kernel machines.
+    /// The thresholds of kernel machines. An *operation* is one multiply-add in a vector lane.
     KernelTuning {
-        /// In arithmetic operations. Below it, waking a thread costs more than it saves.
+        /// In operations. Below it, waking a thread costs more than it saves.
         smallest_threaded_job: f64 = 4e6,
+
+        /// The largest γ ‖x‖² at which RBF takes distances from norms, at half the arithmetic of
+        /// differences. Beyond it they would lose more than two digits.
+        farthest_by_norms: f64 = 256.0,
+        /// The same for a stored matrix, whose `f64` values can spare six digits.
+        farthest_by_stored_norms: f64 = 1e6,
+
+        /// A linear kernel works through a weight vector if a problem has more than this many
+        /// samples for each entry of one. Its sums then cost less than cached rows do.
+        primal_rows_per_entry: f64 = 3.0,
+        /// In operations. From here on, which is 80 dense features, reading a value from memory
+        /// beats computing it again.
+        cheapest_cached_value: usize = 96,
+        /// The whole matrix is stored if it has at most this many rows for each operation of one
+        /// value. Most rows are then free support vectors, which a certificate needs in `f64`.
+        stored_rows_per_operation: f64 = 2.0,
+        /// A stored matrix of this side takes 128 MB.
+        most_stored_rows: usize = 4096,
+
+        /// A cached batch of rows is kept for this many lookups after its last use. The solver
+        /// visits its rows in cycles, so a younger batch is just what it will need next.
+        stale_after_lookups: u64 = 64,
+        /// In operations a value. Computing a segment's whole square pays if mirroring saves more.
+        least_saving_by_square: usize = 64,
+        /// The share of a segment's rows that must be wanted before its square is computed.
+        share_that_completes_square: f64 = 0.2,
+        /// In operations. What it costs to read a value from its mirror image in another cached
+        /// row, for each place between neighbouring values there.
+        mirrored_value_cost: usize = 32,
+
+        /// In samples. A problem up to this size is one working set in `f64`. If the whole fit is
+        /// no larger, it is solved to machine precision, which takes about a millisecond.
+        largest_small_problem: usize = 256,
+        /// In samples. A larger cold start takes them in by stages, which halves the kernel values.
+        smallest_staged_problem: usize = 4000,
+        /// In samples. The first stage is at most this large, and each later one is four times it.
+        largest_first_stage: usize = 2048,
+        /// In samples. From here on, a linear solver gives a linear kernel its starting point.
+        smallest_linear_start: usize = 2000,
+
+        /// In tolerances. If rounding a linear kernel's duals could move an output by more, the
+        /// weights are found directly. Raw timestamps reach 1e5, and unscaled measurements 0.3.
+        largest_dual_rounding: f64 = 1.0,
+
+        /// Bounds on the free variables that a working set keeps from the last round. The upper
+        /// one holds a block to about 100 MB.
+        fewest_kept_variables: f64 = 256.0,
+        most_kept_variables: f64 = 2304.0,
+        /// Bounds on the violators that join a working set.
+        fewest_new_variables: f64 = 64.0,
+        most_new_variables: f64 = 1024.0,
+        /// The share of the violation to which a working set is solved. Going further is waste,
+        /// as the other variables have yet to move.
+        subproblem_share: f64 = 0.15,
+        /// The same if the working set holds every active variable.
+        whole_problem_share: f64 = 0.03,
+        /// Pair steps for each variable of a working set, after which the active-set method takes
+        /// over. Its first factorisation costs about as much as these did.
+        pair_steps_per_variable: u64 = 16,
+        /// In variables. Up to a basis of this size, a pivot costs hardly more than a pair step.
+        largest_cheap_basis: usize = 24,
+        /// If a working set holds more than this share of the active samples, their gradient is
+        /// updated from its block, which saves computing those values again.
+        share_updated_from_block: f64 = 0.2,
+
+        /// A sample is shrunk once it is this many violations from its multiplier.
+        shrinking_distance: f64 = 0.1,
+        /// The gradient is reconstructed once the violation has fallen to this share of what it was
+        /// at the last time, since converging on the wrong samples is waste too.
+        progress_between_reconstructions: f64 = 0.05,
+
+        /// In queries. From here on, labels are screened in `f32`, which repays a second packing.
+        smallest_screened_batch: usize = 8,
     }
 }

@@ -133,7 +133,8 @@ class _Problem:
     def fit(self, task: Task) -> _core.Model:
         with _progress(self.options) as show:
             model = _core.fit(task, Run(self.options.n_jobs, progress=show))
-        for notice in model_notices(TYPES[self.options.type], model, vars(self.options)):
+        parameters = vars(self.options) | {"classes_": self.labels}
+        for notice in model_notices(TYPES[self.options.type], model, parameters):
             warnings.warn(notice.text, stacklevel=1)
         return model
 

@@ -52,8 +52,8 @@ pub(super) enum Needs<'a> {
     Rows,
     /// The kernel, and the features that it was broadcast.
     Kernel,
-    /// Those, and its part of the current problem: this gives the command that opens it.
-    Problem(&'a dyn Fn(usize) -> Option<Command>),
+    /// Those, and its part of the current problem: this gives the commands that open it.
+    Problem(&'a dyn Fn(usize) -> Vec<Command>),
 }
 
 impl<'a> Link<'a> {
@@ -80,7 +80,7 @@ impl<'a> Link<'a> {
         self.memory().kernel = Some(kernel);
     }
 
-    /// A assignment for every worker, even if it is empty.
+    /// An assignment for every worker, even if it is empty.
     pub(super) fn assign(&self, samples: impl IntoIterator<Item = u32>) -> Vec<Assignment> {
         let starts = self.cluster.starts;
         let empty = |worker| Assignment { worker, places: Vec::new(), rows: Vec::new() };
@@ -128,7 +128,7 @@ impl<'a> Link<'a> {
             for (k, reply) in open.into_iter().zip((self.cluster.transport)(messages)?) {
                 match reply {
                     Some(bytes) => answers[k] = Some(decode(&bytes)?),
-                    None => self.restore(assignments[k].worker, needs),
+                    None => self.restore(assignments[k].worker, needs)?,
                 }
             }
         }
@@ -137,10 +137,10 @@ impl<'a> Link<'a> {
     }
 
     /// Replaces what is waiting for a restarted worker with the commands that rebuild its state.
-    fn restore(&self, worker: usize, needs: Needs) {
+    fn restore(&self, worker: usize, needs: Needs) -> Result<()> {
         let opening = match needs {
-            Needs::Rows => return,
-            Needs::Kernel => None,
+            Needs::Rows => return Ok(()),
+            Needs::Kernel => Vec::new(),
             Needs::Problem(open) => open(worker),
         };
         let (kernel, rows) = (self.kernel(), self.assign_all().swap_remove(worker).rows);
@@ -148,10 +148,11 @@ impl<'a> Link<'a> {
         let mut memory = self.memory();
         let samples = Vec::from_iter(memory.broadcast.iter().copied());
         if !samples.is_empty() {
-            commands.push(Command::Receive { features: memory.select(&samples), samples });
+            commands.push(Command::Receive { features: memory.select(&samples)?, samples });
         }
         commands.extend(opening);
         memory.waiting[worker] = commands;
+        Ok(())
     }
 
     /// The features of some samples. Each is fetched once.
@@ -167,9 +168,10 @@ impl<'a> Link<'a> {
         })?;
         let mut memory = self.memory();
         for (assignment, features) in assignments.iter().zip(answers) {
-            memory.store(assignment.places.iter().map(|&place| missing[place as usize]), &features);
+            memory
+                .store(assignment.places.iter().map(|&place| missing[place as usize]), &features)?;
         }
-        Ok(memory.select(samples))
+        memory.select(samples)
     }
 
     /// Sees to it that every worker will have the features of the terms' samples.
@@ -200,13 +202,13 @@ impl Memory {
         terms.iter().map(|term| term.0).filter(|sample| !self.broadcast.contains(sample)).collect()
     }
 
-    fn store(&mut self, samples: impl Iterator<Item = u32>, features: &Matrix) {
-        let fetched = self.fetched.get_or_insert_with(|| features.select(&[]));
+    fn store(&mut self, samples: impl Iterator<Item = u32>, features: &Matrix) -> Result<()> {
+        let fetched = self.fetched.get_or_insert(features.select(&[])?);
         self.places.extend(samples.zip(fetched.rows() as u32..));
-        fetched.append(features);
+        fetched.append(features)
     }
 
-    fn select(&self, samples: &[u32]) -> Matrix<'static> {
+    fn select(&self, samples: &[u32]) -> Result<Matrix<'static>> {
         let places = Vec::from_iter(samples.iter().map(|sample| self.places[sample]));
         self.fetched.as_ref().expect("the samples have been fetched").select(&places)
     }

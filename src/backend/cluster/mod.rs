@@ -1,19 +1,28 @@
 //! Training on samples that stay on several workers.
 //!
-//! The coordinator runs the ordinary outer loop. Each worker keeps the negative gradients of its own rows, and
+//! The coordinator runs the ordinary outer loop. Each worker keeps the gradient of its own rows, and
 //! a copy of the rows whose coefficients have moved. Messages are bytes: the caller brings the
 //! transport.
 
 mod link;
+mod matrix;
 mod protocol;
-mod remote;
-mod source;
+mod shard;
 mod worker;
 
-pub(crate) use link::Link;
 pub use worker::Worker;
 
+use link::{Assignment, Link, Needs};
+use matrix::RemoteMatrix;
+use protocol::Command;
+
+use super::Backend;
+use crate::control::Control;
+use crate::data::{Matrix, RowSummaries};
 use crate::error::{Result, ensure};
+use crate::kernel::{Family, Gamma, Kernel};
+use crate::matrix::Usage;
+use crate::solver::smo::Workspace;
 
 /// Delivers each message to its worker's [`Worker::handle`], all at once, and
 /// returns the replies. A worker that was lost is replaced by a new one, and its reply is `None`.
@@ -31,7 +40,7 @@ pub struct Cluster<'a> {
 }
 
 impl Cluster<'_> {
-    pub(crate) fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         let starts = self.starts;
         ensure!(
             starts.first() == Some(&0) && starts.is_sorted(),
@@ -42,5 +51,45 @@ impl Cluster<'_> {
 
     fn workers(&self) -> usize {
         self.starts.len() - 1
+    }
+}
+
+pub(super) struct ClusterBackend<'a> {
+    pub(super) cluster: Cluster<'a>,
+    pub(super) family: Family,
+    pub(super) gamma: Gamma,
+    pub(super) control: &'a Control<'a>,
+}
+
+impl Backend for ClusterBackend<'_> {
+    /// The workers check their data as they survey it.
+    fn kernel(&self, rows: &[u32], weights: &[f64]) -> Result<Option<Kernel>> {
+        let link = Link::new(self.cluster, rows, self.control);
+        let assignments = link.assign_all();
+        let weights_of =
+            |own: &Assignment| Vec::from_iter(own.places.iter().map(|&k| weights[k as usize]));
+        let survey =
+            |own: &Assignment| Command::Survey { rows: own.rows.clone(), weights: weights_of(own) };
+        let moments: Vec<(f64, f64)> = link.ask(&assignments, Needs::Rows, survey)?;
+        let totals = assignments.iter().map(|own| weights_of(own).iter().sum::<f64>());
+        let variance =
+            RowSummaries::pool(moments.into_iter().zip(totals).filter(|part| part.1 > 0.0)).1;
+        Ok(Some(self.family.with_gamma(self.gamma, self.cluster.features, variance)))
+    }
+
+    fn workspace<'s>(
+        &'s self,
+        kernel: Option<Kernel>,
+        rows: &'s [u32],
+        _: &Usage,
+    ) -> Result<Box<dyn Workspace + 's>> {
+        let link = Link::new(self.cluster, rows, self.control);
+        Ok(Box::new(RemoteMatrix::new(link, kernel.expect("a cluster has a built-in kernel"))?))
+    }
+
+    fn vectors(&self, rows: &[u32]) -> Result<Option<Matrix<'static>>> {
+        Link::new(self.cluster, rows, self.control)
+            .features(&Vec::from_iter(0..rows.len() as u32))
+            .map(Some)
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::Matrix;
 use crate::error::{Result, invalid};
 use crate::kernel::Kernel;
-use crate::matrix::Precision;
+use crate::matrix::{Costs, Precision};
 use crate::solver::smo::{Request, ShardStart, State};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub(super) enum Command {
     Fetch { rows: Vec<u32> },
     /// Keeps the features of these samples, for use in terms.
     Receive { samples: Vec<u32>, features: Matrix<'static> },
-    /// Answers the terms' sum at the rows.
+    /// Answers the terms' sums at the rows.
     Sum { precision: Precision, terms: Vec<(u32, f64)>, rows: Vec<u32> },
     /// Starts a problem.
     Open(ShardStart, State),
@@ -32,15 +32,17 @@ pub(super) enum Command {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum ShardCall {
     /// Takes new values by id, and new coefficients by sample.
-    Apply { precision: Precision, values: Vec<(u32, f64)>, coefficients: Vec<(u32, f64)> },
+    Update { precision: Precision, values: Vec<(u32, f64)>, coefficients: Vec<(u32, f64)> },
     /// Answers nothing.
     Shrink { multipliers: [f64; 2], distance: f64 },
+    /// Answers nothing.
+    QueueInactive,
     /// Answers the counts and the members.
-    Offer(Request),
-    /// Answers the counts and the kkt.
-    Widen { precision: Precision },
-    /// Answers the counts and the kkt.
-    Audit { precision: Precision, expected_error: f64, tolerance: f64 },
+    Select(Request),
+    /// Answers the counts and the KKT bounds.
+    Reconstruct { precision: Precision, most_values: f64 },
+    /// Answers the counts and the certified bounds.
+    Certify { precision: Precision, tolerance: f64 },
     /// Answers the totals.
     Totals { multipliers: [f64; 2] },
 }
@@ -50,8 +52,7 @@ pub(super) enum ShardCall {
 pub(super) struct Preparation {
     /// Each row's rounding factor.
     pub(super) rounding: Vec<f64>,
-    /// About how many operations a value takes.
-    pub(super) cost: usize,
+    pub(super) costs: Costs,
     pub(super) suits_single: bool,
 }
 

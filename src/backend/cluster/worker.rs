@@ -4,10 +4,10 @@ use foldhash::HashMap;
 
 use super::protocol::{Command, Preparation, ShardCall, decode, encode};
 use crate::control::Control;
-use crate::data::{Matrix, Origin, mean_and_variance};
+use crate::data::{Matrix, Origin, RowSummaries};
 use crate::error::{Result, invalid};
 use crate::kernel::{Evaluator, Kernel};
-use crate::matrix::{Precision, Sums, fused_sums};
+use crate::matrix::{Costs, Precision, Sums, Terms, WeightedRow, fused_sums};
 use crate::parallel;
 use crate::solver::smo::{Gradient, State};
 
@@ -20,12 +20,12 @@ pub struct Worker {
 
 struct Prepared {
     evaluator: Evaluator,
-    quantised: Option<Evaluator>,
-    /// By own row.
-    rounding: Vec<f64>,
-    /// The features of the samples that terms may name, and the row of each.
+    /// The rounding factor of each of the worker's own rows.
+    factors: Vec<f64>,
+    /// The features of the samples that terms may name.
     received: Matrix<'static>,
-    rows: HashMap<u32, u32>,
+    /// Each such sample's row there, and its rounding factor.
+    places: HashMap<u32, (u32, f64)>,
 }
 
 impl Worker {
@@ -57,124 +57,119 @@ impl Worker {
     ) -> Result<Option<Vec<u8>>> {
         Ok(Some(match (command, &mut self.prepared) {
             (Command::Survey { rows, weights }, _) => {
-                own.check_finite()?;
-                let moments = (!rows.is_empty()).then(|| mean_and_variance(own, &rows, &weights));
-                encode(&moments.unwrap_or_default())
+                let summaries = RowSummaries::new(own, control)?;
+                encode(&summaries.mean_and_variance(&rows, &weights))
             }
             (Command::Prepare { kernel, rows }, slot) => {
-                let (prepared, preparation) = Prepared::new(kernel, own, &rows)?;
+                let (prepared, preparation) = Prepared::new(kernel, own, &rows, control)?;
                 *slot = Some(prepared);
                 encode(&preparation)
             }
-            (Command::Fetch { rows }, _) => encode(&own.select(&rows)),
+            (Command::Fetch { rows }, _) => encode(&own.select(&rows)?),
             (_, None) => return Ok(None),
             (Command::Receive { samples, features }, Some(prepared)) => {
-                prepared.rows.extend(samples.into_iter().zip(prepared.received.rows() as u32..));
-                prepared.received.append(&features);
+                prepared.receive(&samples, &features)?;
                 Vec::new()
             }
             (Command::Sum { precision, terms, rows }, Some(prepared)) => {
-                let mut sums = vec![0.0; rows.len()];
-                View { prepared, own, control }.accumulate(precision, &terms, &rows, &mut sums)?;
-                encode(&sums)
+                encode(&prepared.sums(own, control)(precision, &terms, &rows)?)
             }
-            (Command::Open(opening, state), Some(prepared)) => {
-                let neg_gradients =
-                    Gradient::new(&View { prepared, own, control }, opening, &state)?;
-                self.problem = Some((neg_gradients, state));
+            (Command::Open(start, state), Some(_)) => {
+                self.problem = Some((Gradient::new(start)?, state));
                 Vec::new()
             }
             (Command::Shard(call), Some(prepared)) => {
-                let (neg_gradients, state) = self.problem.as_mut().ok_or_else(|| {
+                let (gradient, state) = self.problem.as_mut().ok_or_else(|| {
                     invalid!("a worker was asked about a problem that it has not been given")
                 })?;
-                serve(call, neg_gradients, state, &View { prepared, own, control })?
+                serve(call, gradient, state, &prepared.sums(own, control))?
             }
         }))
     }
 }
 
 impl Prepared {
-    fn new(kernel: Kernel, own: &Matrix, rows: &[u32]) -> Result<(Self, Preparation)> {
+    fn new(
+        kernel: Kernel,
+        own: &Matrix,
+        rows: &[u32],
+        control: &Control,
+    ) -> Result<(Self, Preparation)> {
         kernel.check_domain(own)?;
-        let (evaluator, factors) = Evaluator::new(kernel, own, rows, Origin::Zero);
-        let mut rounding = vec![0.0; own.rows()];
-        rows.iter().zip(&factors).for_each(|(&row, &factor)| rounding[row as usize] = factor);
-        let (cost, suits_single) = (evaluator.cost(), evaluator.suits_single);
-        let (received, rows) = (own.select(&[]), HashMap::default());
+        let (evaluator, rounding) =
+            Evaluator::new(kernel, own.subset(rows), Origin::Zero, control)?;
+        let mut factors = vec![0.0; own.rows()];
+        rows.iter().zip(&rounding).for_each(|(&row, &factor)| factors[row as usize] = factor);
+        let (costs, suits_single) =
+            (Costs::uniform(evaluator.cost() as f64), evaluator.suits_single());
         let prepared =
-            Self { quantised: evaluator.quantised(), evaluator, rounding, received, rows };
-        Ok((prepared, Preparation { rounding: factors, cost, suits_single }))
+            Self { evaluator, factors, received: own.select(&[])?, places: HashMap::default() };
+        Ok((prepared, Preparation { rounding, costs, suits_single }))
+    }
+
+    /// The factors are this worker's own, since its origin is not that of the samples' owner.
+    fn receive(&mut self, samples: &[u32], features: &Matrix) -> Result<()> {
+        for (row, &sample) in (0..).zip(samples) {
+            let place = self.received.rows() as u32 + row;
+            self.places.insert(sample, (place, self.evaluator.rounding_factor(features, row)));
+        }
+        self.received.append(features)
+    }
+
+    /// Gives sums over received samples at the worker's `own` rows.
+    fn sums(
+        &self,
+        own: &Matrix,
+        control: &Control,
+    ) -> impl Fn(Precision, &Terms, &[u32]) -> Result<Sums> {
+        move |precision, terms, rows| {
+            let terms = Vec::from_iter(terms.iter().map(|&(sample, coefficient)| {
+                let (row, factor) = self.places[&sample];
+                WeightedRow { row, coefficient, factor }
+            }));
+            let factor = |k: usize| self.factors[rows[k] as usize];
+            fused_sums(
+                &self.evaluator,
+                precision,
+                &self.received,
+                &terms,
+                own.subset(rows),
+                factor,
+                control,
+            )
+        }
     }
 }
 
 fn serve(
     call: ShardCall,
-    neg_gradients: &mut Gradient,
+    gradient: &mut Gradient,
     state: &mut State,
-    sums: &View,
+    sums: &impl Fn(Precision, &Terms, &[u32]) -> Result<Sums>,
 ) -> Result<Vec<u8>> {
-    Ok(match call {
-        ShardCall::Apply { precision, values, coefficients } => {
-            let changes = state.coefficients.set(&coefficients);
-            neg_gradients.apply(sums, (values.into_iter(), &[]), &changes, precision)?;
-            Vec::new()
+    match call {
+        ShardCall::Update { precision, values, coefficients } => {
+            gradient.set_values(values.into_iter());
+            gradient.update_active(sums, precision, &state.coefficients.set(&coefficients), &[])?;
         }
         ShardCall::Shrink { multipliers, distance } => {
-            neg_gradients.shrink(multipliers, distance, state);
-            Vec::new()
+            gradient.shrink(multipliers, distance, state)
         }
-        ShardCall::Offer(request) => {
-            encode(&(neg_gradients.counts(), neg_gradients.offer(&request).1))
+        ShardCall::QueueInactive => gradient.queue_inactive(),
+        ShardCall::Select(request) => {
+            return Ok(encode(&(gradient.counts(), gradient.select(&request).members)));
         }
-        ShardCall::Widen { precision } => {
+        ShardCall::Reconstruct { precision, most_values } => {
             state.precision = precision;
-            let kkt = neg_gradients.widen(sums, state)?;
-            encode(&(neg_gradients.counts(), kkt))
+            let kkt = gradient.reconstruct(sums, most_values, state)?;
+            return Ok(encode(&(gradient.counts(), kkt)));
         }
-        ShardCall::Audit { precision, expected_error, tolerance } => {
+        ShardCall::Certify { precision, tolerance } => {
             state.precision = precision;
-            encode(&(
-                neg_gradients.counts(),
-                neg_gradients.audit(sums, expected_error, tolerance, state)?,
-            ))
+            let certified = gradient.certify(sums, tolerance, state)?;
+            return Ok(encode(&(gradient.counts(), certified)));
         }
-        ShardCall::Totals { multipliers } => encode(&neg_gradients.totals(multipliers)),
-    })
-}
-
-/// Sums of received samples' kernel values at the worker's own rows.
-struct View<'a> {
-    prepared: &'a Prepared,
-    own: &'a Matrix<'a>,
-    control: &'a Control<'a>,
-}
-
-impl Sums for View<'_> {
-    fn accumulate(
-        &self,
-        precision: Precision,
-        terms: &[(u32, f64)],
-        columns: &[u32],
-        sums: &mut [f64],
-    ) -> Result<()> {
-        let Prepared { evaluator, quantised, received, rows, .. } = self.prepared;
-        let coarse = quantised.as_ref().filter(|_| precision == Precision::Coarse);
-        let terms: Vec<_> =
-            terms.iter().map(|&(sample, coefficient)| (rows[&sample], coefficient)).collect();
-        let sum =
-            if precision == Precision::Double { fused_sums::<f64> } else { fused_sums::<f32> };
-        sum(
-            coarse.unwrap_or(evaluator),
-            (received, &terms),
-            (self.own, columns),
-            sums,
-            self.control,
-        )?;
-        Kernel::check_finite(sums)
+        ShardCall::Totals { multipliers } => return Ok(encode(&gradient.totals(multipliers))),
     }
-
-    fn rounding(&self, column: u32) -> f64 {
-        self.prepared.rounding[column as usize]
-    }
+    Ok(Vec::new())
 }

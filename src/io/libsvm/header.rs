@@ -7,7 +7,6 @@ use super::type_name;
 use crate::calibration::Sigmoid;
 use crate::error::{Result, ensure, invalid};
 use crate::formulation::Formulation;
-use crate::io::linear::DOT_PRODUCT;
 use crate::kernel::{Family, Kernel};
 
 const KEYS: &str = "svm_type kernel_type degree gamma coef0 nr_class total_sv rho label probA \
@@ -27,7 +26,7 @@ impl<'a> Header<'a> {
             let Some(key) = KEYS.split(' ').find(|key| key.as_bytes() == word) else {
                 let hint = match word {
                     b"solver_type" => "; this is a LIBLINEAR model",
-                    b"\x89SVMRS" => "; this is a saved svmrs model, for svmrs.load",
+                    b"\x89SVMRS" => "; this is a saved svmrs model, for the reader of saved models",
                     _ => "",
                 };
                 let word = quoted(word);
@@ -92,7 +91,9 @@ impl<'a> Header<'a> {
         let named = |word: &[u8]| names.into_iter().find(|name| name.as_bytes() == word);
         let number = |key| self.numbers(key, 1).map(|values| values[0]);
         let family = match self.list("kernel_type", 1, ("one of LIBSVM's kernels", named))?[0] {
-            "linear" => return Ok(Some(DOT_PRODUCT)),
+            "linear" => {
+                return Ok(Some(Kernel { family: Family::Linear { constant: 0.0 }, gamma: 1.0 }));
+            }
             "polynomial" => {
                 Family::Polynomial { degree: self.count("degree")? as u32, coef0: number("coef0")? }
             }

@@ -14,7 +14,6 @@ pub use text::Rows;
 pub use write_model::format_model;
 
 use crate::formulation::Formulation;
-use crate::model::{Classes, Parts};
 
 /// What a model file holds that a [`Model`](crate::Model) does not.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -40,7 +39,6 @@ fn type_name(formulation: Formulation) -> &'static str {
 
 /// Whether the model counts a decision of exactly zero as positive. LIBSVM never does, so the
 /// intercepts of such a model move by their tie margins on the way into and out of a file.
-fn zero_is_positive(parts: &Parts) -> bool {
-    matches!(parts.formulation, Formulation::OneClass { .. })
-        || parts.classes.as_ref().is_some_and(Classes::is_paired)
+fn zero_is_positive(formulation: Formulation, classes: usize) -> bool {
+    matches!(formulation, Formulation::OneClass { .. }) || classes > 2
 }

@@ -6,12 +6,13 @@ use super::{Extras, zero_is_positive};
 use crate::calibration::Sigmoid;
 use crate::data::Matrix;
 use crate::error::{Result, ensure, invalid};
-use crate::io::check::{UNPROVEN, checked};
-use crate::model::{Classes, DecisionFunction, Model, Multiclass, Parts, class_spans, pairs};
+use crate::model::{
+    Basis, Classes, DecisionFunction, Expansion, Model, Multiclass, Support, class_spans, pairs,
+};
 
 /// The contents of a model file.
 pub struct LibsvmModel {
-    /// The file has no C, ν, ε or certificate, so those are LIBSVM's defaults and NaN.
+    /// The file has no C, ν or ε, so those are LIBSVM's defaults, and there is no certificate.
     pub model: Model,
     /// Two classes are numbered in ascending order. More keep the order of the file, because a
     /// tied vote goes to the first; [`Model::renumbered`] can sort them.
@@ -44,7 +45,7 @@ pub fn parse_model(
     let mut extras = Extras::default();
     let (mut classes, mut listed_labels) = (None, Vec::new());
     let mut order = Vec::from_iter(0..total as u32);
-    let machines = if classifies {
+    let mut machines = if classifies {
         let (labels, mut counts) = header.classes(class_count, total)?;
         let mut machines = vectors.machines(&counts, &rho, header.sigmoids(machine_count)?)?;
         (extras.labels, listed_labels) = (labels.clone(), labels);
@@ -56,20 +57,24 @@ pub fn parse_model(
             counts.reverse();
         }
         let present = vec![true; class_count];
-        classes =
-            Some(Classes { multiclass: Multiclass::OneVsOne, present, support_counts: counts });
+        classes = Some(Classes {
+            multiclass: Multiclass::OneVsOne,
+            present,
+            support_counts: counts,
+            tie_order: Vec::new(),
+        });
         machines
     } else {
         extras.laplace_scale = header.optional("probA", 1)?.map(|scale| scale[0]);
         extras.density_marks = header.optional("prob_density_marks", 10)?.unwrap_or_default();
         let terms = (0..).zip(vectors.coefficients.drain(..)).collect();
-        vec![DecisionFunction { terms, intercept: -rho[0], sigmoid: None, certificate: UNPROVEN }]
+        vec![DecisionFunction { terms, intercept: -rho[0], ..Default::default() }]
     };
 
-    let (basis, support, training_rows) = match kernel {
+    let (expansion, rows, training_rows) = match kernel {
         Some(kernel) => {
-            let matrix = features(vectors.rows, zero_based, least_features)?.select(&order);
-            (Some((kernel, matrix)), order, total)
+            let vectors = features(vectors.rows, zero_based, least_features)?.select(&order)?;
+            (Some(Expansion { kernel, vectors }), order, total)
         }
         None => {
             let first = u32::from(zero_based != Some(true));
@@ -79,12 +84,13 @@ pub fn parse_model(
             (None, support, width.max(least_features))
         }
     };
-    let training_rows = training_rows.max(1);
-    let mut parts = Parts { formulation, classes, training_rows, support, basis, machines };
-    if zero_is_positive(&parts) {
-        parts.machines.iter_mut().for_each(|machine| machine.intercept -= machine.tie_margin());
+    if zero_is_positive(formulation, class_count) {
+        machines.iter_mut().for_each(|machine| machine.intercept -= machine.tie_margin());
     }
-    let mut model = checked(parts)?;
+    let basis =
+        expansion.map_or(Ok(Basis::Precomputed), |expansion| Basis::of(expansion, &machines))?;
+    let support = Support { rows, training_rows: training_rows.max(1) };
+    let mut model = Model::new(formulation, classes, machines, basis, Some(support))?;
     if class_count == 2 && !extras.labels.is_sorted() {
         model = model.renumbered(&[1, 0])?;
         extras.labels.reverse();
@@ -140,7 +146,7 @@ impl Vectors {
                 len == 2 || terms.iter().all(|term| (term.1 > 0.0) == members[a].contains(&term.0)),
                 "a support vector's coefficient has the sign of another class"
             );
-            Ok(DecisionFunction { terms, intercept: -rho, sigmoid, certificate: UNPROVEN })
+            Ok(DecisionFunction { terms, intercept: -rho, sigmoid, ..Default::default() })
         };
         pairs(len).zip(rho).zip(sigmoids).map(machine).collect()
     }

@@ -4,7 +4,7 @@ use super::print::{Digits, Zeros, first_index, push_number, push_row};
 use super::{Extras, type_name, zero_is_positive};
 use crate::error::{Result, ensure, invalid};
 use crate::kernel::{Family, Kernel};
-use crate::model::{Classes, DecisionFunction, Model, Parts, class_spans};
+use crate::model::{Classes, DecisionFunction, Expansion, Model, Split, class_spans};
 
 /// The text of a model file. For a precomputed kernel, `serial_numbers` may say what the data
 /// files call each training row; by default they count from one.
@@ -14,14 +14,19 @@ pub fn format_model(
     zero_based: bool,
     serial_numbers: Option<&[u32]>,
 ) -> Result<Vec<u8>> {
-    let parts = model.parts();
-    let (kernel, rows) = (parts.basis.as_ref().map(|basis| basis.0), parts.training_rows);
+    let (expansion, support) = (model.basis().expansion(), model.support());
+    ensure!(
+        support.is_some() || expansion.is_some(),
+        "LIBSVM's format cannot hold a model that has only weights"
+    );
+    let (kernel, rows) =
+        (expansion.map(|own| own.kernel), support.map_or(0, |own| own.training_rows));
     ensure!(serial_numbers.is_none_or(|n| n.len() == rows), "{rows} serial numbers are needed");
-    let layout = match &parts.classes {
-        Some(classes) => Layout::of_classes(parts, classes)?,
-        None => Layout::of_one(parts)?,
+    let layout = match model.classes() {
+        Some(classes) => Layout::of_classes(model, classes)?,
+        None => Layout::of_one(model)?,
     };
-    let mut out = format!("svm_type {}\n", type_name(parts.formulation)).into_bytes();
+    let mut out = format!("svm_type {}\n", type_name(model.formulation())).into_bytes();
     push_kernel(&mut out, kernel)?;
     push_field(&mut out, "nr_class", [layout.width as f64 + 1.0]);
     push_field(&mut out, "total_sv", [layout.order.len() as f64]);
@@ -31,12 +36,17 @@ pub fn format_model(
         _ => 0.0,
     };
     let rho = |machine: &&DecisionFunction| {
-        let margin = if zero_is_positive(parts) { machine.tie_margin() } else { 0.0 };
+        let margin =
+            if zero_is_positive(model.formulation(), model.classes().map_or(2, Classes::len)) {
+                machine.tie_margin()
+            } else {
+                0.0
+            };
         let shares = machine.terms.iter().map(|term| constant * term.1);
         0.0 - (machine.intercept + margin) - shares.sum::<f64>()
     };
     push_field(&mut out, "rho", layout.machines.iter().map(rho));
-    if let Some(classes) = &parts.classes {
+    if let Some(classes) = model.classes() {
         ensure!(extras.labels.len() == classes.len(), "{} labels are needed", classes.len());
         let sigmoids = || layout.machines.iter().filter_map(|machine| machine.sigmoid);
         push_field(&mut out, "label", layout.classes.iter().map(|&k| extras.labels[k].into()));
@@ -55,11 +65,11 @@ pub fn format_model(
             out.push(b' ');
         }
         out.pop();
-        if let Some((_, vectors)) = &parts.basis {
+        if let Some(Expansion { vectors, .. }) = expansion {
             let first = first_index(vectors, zero_based)?;
             push_row(&mut out, vectors, vector, first, Digits::Exact, Zeros::Omit);
-        } else {
-            let row = parts.support[vector];
+        } else if let Some(support) = support {
+            let row = support.rows[vector];
             let number = serial_numbers.map_or(row + 1, |numbers| numbers[row as usize]);
             out.extend(format!(" 0:{number}\n").as_bytes());
         }
@@ -79,21 +89,25 @@ struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    fn of_one(parts: &'a Parts) -> Result<Self> {
+    fn of_one(model: &'a Model) -> Result<Self> {
         Ok(Self {
             classes: Vec::new(),
-            machines: parts.machines.iter().collect(),
-            order: (0..parts.support.len()).collect(),
-            coefficients: parts.dual_coefficients()?.0,
+            machines: model.functions().iter().collect(),
+            order: (0..model.vector_count()).collect(),
+            coefficients: model.dual_coefficients()?.0,
             width: 1,
         })
     }
 
     /// Classes that had no weight in training are left out, as they are never predicted.
-    fn of_classes(parts: &'a Parts, all: &Classes) -> Result<Self> {
+    fn of_classes(model: &'a Model, all: &Classes) -> Result<Self> {
         ensure!(
             all.len() == 2 || all.is_paired(),
-            "LIBSVM's format cannot hold a one-vs-rest model; fit with multi_class='ovo'"
+            "LIBSVM's format cannot hold a one-vs-rest model; fit with one-vs-one classification"
+        );
+        ensure!(
+            !all.support_counts.is_empty(),
+            "LIBSVM's format needs vectors that each belong to a class"
         );
         let classes = match all.len() {
             2 => vec![1, 0],
@@ -103,8 +117,11 @@ impl<'a> Layout<'a> {
         let members = class_spans(&all.support_counts);
         let place = |class: usize| classes.iter().position(|&listed| listed == class);
         let width = classes.len() - 1;
-        let (mut machines, mut coefficients) = (Vec::new(), vec![0.0; width * parts.support.len()]);
-        for ((first, second), machine) in all.machines().zip(&parts.machines) {
+        let (mut machines, mut coefficients) =
+            (Vec::new(), vec![0.0; width * model.vector_count()]);
+        for (Split { positive: first, negative: second }, machine) in
+            all.splits().zip(model.functions())
+        {
             let Some((a, b)) = place(first).zip(second.and_then(place)) else { continue };
             for &(vector, coefficient) in &machine.terms {
                 let slot = if members[first].contains(&vector) { b - 1 } else { a };

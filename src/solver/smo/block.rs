@@ -1,15 +1,16 @@
 //! A working set's square of kernel values.
 
-use super::selection::Member;
+use super::Member;
+use crate::control::Control;
 use crate::error::Result;
-use crate::kernel::{TILE_ROWS, TileCoefficients};
-use crate::matrix::{Gram, Precision};
-use crate::simd::{Buffer, MAX_LANES, Real, add_combination, add_widened};
+use crate::matrix::{BlockElement, KernelMatrix, Sums, Terms, sum_rows};
+use crate::memory;
+use crate::simd::{Buffer, MAX_LANES, Real};
 
 #[derive(Default)]
 pub(super) struct Block<T> {
-    /// What the values are of.
-    key: (Vec<u32>, Option<Precision>),
+    /// The sample of each row.
+    samples: Vec<u32>,
     values: Buffer<T>,
     pub(super) diagonal: Buffer<T>,
     /// The length of a row, with its padding of zeros.
@@ -18,40 +19,36 @@ pub(super) struct Block<T> {
     pub(super) smallest: f64,
 }
 
-impl<T: Real> Block<T> {
+impl<T: BlockElement> Block<T> {
+    /// Makes it the block of these members, unless it is that already.
     pub(super) fn load(
         &mut self,
-        gram: &dyn Gram<T>,
-        precision: Precision,
+        matrix: &dyn KernelMatrix,
         members: &[Member],
+        control: &Control,
     ) -> Result<&Self> {
-        let key = (Vec::from_iter(members.iter().map(|member| member.sample)), Some(precision));
-        if key != self.key {
-            self.fill(members.len(), |rows| gram.block(&key.0, rows))?;
-            self.key = key;
+        let samples = Vec::from_iter(members.iter().map(|member| member.sample));
+        if samples != self.samples {
+            let fill = || self.fill(samples.len(), |rows| matrix.block(&samples, T::rows(rows)));
+            control.recorder.time("block", fill)?;
+            self.samples = samples;
         }
         Ok(self)
     }
+}
 
-    /// The `members` with their negative gradients after some `changes` among their samples, as a kernel source
-    /// would sum them. The inner methods' own negative gradients are only good enough to choose steps by.
-    pub(super) fn update_gradients(
+impl<T: Real> Block<T> {
+    /// The sums of some `changes` among its samples, at each of them. The inner methods keep a
+    /// gradient too, but theirs has no error bound.
+    pub(super) fn sums(
         &self,
-        mut members: Vec<Member>,
-        changes: &[(u32, f64)],
-    ) -> Vec<Member> {
-        let scale = TileCoefficients::<T>::scale_of(changes.iter().map(|change| change.1));
-        let row = |sample| self.row(members.partition_point(|member| member.sample < sample));
-        let rows =
-            Vec::from_iter(changes.iter().map(|&(k, change)| (T::of(change / scale), row(k))));
-        let (mut sums, mut partial) = (vec![0.0; self.stride], Buffer::<T>::zeros(self.stride));
-        for rows in rows.chunks(TILE_ROWS) {
-            partial.fill(T::default());
-            add_combination(&mut partial, rows);
-            add_widened(&mut sums, scale, &partial);
-        }
-        members.iter_mut().zip(sums).for_each(|(member, sum)| member.neg_gradient -= sum);
-        members
+        matrix: &dyn KernelMatrix,
+        changes: &Terms,
+        control: &Control,
+    ) -> Result<Sums> {
+        let row = |sample| self.row(self.samples.partition_point(|&other| other < sample));
+        let places = Vec::from_iter(0..self.samples.len() as u32);
+        sum_rows(matrix.rounding(), changes, row, &self.samples, &places, control)
     }
 
     /// Makes it a square of side `len`, whose rows `write` sets.
@@ -61,6 +58,10 @@ impl<T: Real> Block<T> {
         write: impl FnOnce(&mut [&mut [T]]) -> Result<()>,
     ) -> Result<()> {
         self.stride = len.next_multiple_of(2 * MAX_LANES);
+        if len * self.stride > self.values.len() {
+            // The active-set method may factor a copy of it.
+            memory::require(3 * len * self.stride * size_of::<T>())?;
+        }
         let mut rows: Vec<_> =
             self.values.reset(len * self.stride).chunks_mut(self.stride).collect();
         write(&mut rows)?;

@@ -1,35 +1,38 @@
-//! The one solver: two-level sequential minimal optimisation with a certificate at the end.
+//! Sequential minimal optimisation (SMO) on two levels, with a certificate at the end.
 //!
-//! It minimises ½ βᵀKβ − tᵀβ, with each βᵥ in a box and the sum over each of one or two groups
-//! held at its starting value. The *negative gradient* of a variable is its negative gradient, tᵥ − (Kβ)ᵥ.
-//! The point is optimal when, in each group, no variable that can rise has a higher negative gradient than
-//! one that can fall; the largest such excess is the *violation*.
-//!
-//! Each round solves a working set of the worst violators on its own square kernel block, and
-//! then updates the other negative gradients for the variables that moved.
+//! Each *round* selects a working set among the variables that violate the KKT conditions most,
+//! solves the QP over just those on their own square block of kernel values, and updates the
+//! gradient of the others. [`outer`] has that loop, and [`super::qp`] the problem and its terms.
 
 mod active_set;
 mod block;
+mod certify;
 mod cholesky;
 mod coefficients;
 mod dense;
 mod gradient;
-mod outcome;
+mod local;
+mod noise;
 mod outer;
 mod pairwise;
-mod reviews;
-mod rounding;
+mod schedule;
 mod selection;
 mod shard;
+mod shrinking;
+mod solution;
 mod stall;
 mod subproblem;
+#[cfg(test)]
+mod tests;
 mod working_set;
 
-pub(crate) use super::qp::{KktBounds, Qp, TolScale, Variable};
 pub(crate) use coefficients::Coefficients;
 pub(crate) use dense::minimise_in_box;
 pub(crate) use gradient::Gradient;
-pub(crate) use outcome::{Settings, Solution};
-pub(crate) use outer::solve;
-pub(crate) use selection::{Member, Request, choose};
-pub(crate) use shard::{Counts, Host, Round, Shard, ShardStart, State, Totals};
+pub(crate) use local::LocalWorkspace;
+pub(crate) use outer::{Settings, Smo};
+pub(crate) use selection::{Member, Request, Selection, choose};
+pub(crate) use shard::{Certified, Counts, Round, Shard, ShardStart, State, Totals, Workspace};
+pub(crate) use solution::Solution;
+
+pub(crate) use super::qp::{KktBounds, Variable};

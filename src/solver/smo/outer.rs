@@ -1,162 +1,350 @@
-//! The outer loop: rounds of working sets, shrinking, and the certificate.
+//! The outer loop: select a working set, solve it, update the gradient, shrink; and at the end,
+//! reconstruct the whole gradient and certify it.
 
-use super::reviews::Reviews;
-use super::rounding::Rounding;
-use super::selection::{Member, Request};
-use super::shard::{Local, Round, Shard, ShardStart, State};
+use super::noise::Noise;
+use super::schedule::Schedule;
 use super::stall::StallDetector;
 use super::subproblem::{Goals, Subsolver};
 use super::working_set::WorkingSet;
-use super::{Coefficients, KktBounds, Qp, Settings, Solution, TolScale};
+use super::{
+    Certified, Coefficients, KktBounds, Member, Round, Selection, Shard, ShardStart, Solution,
+    State, Workspace,
+};
 use crate::control::Control;
 use crate::error::Result;
-use crate::matrix::{Precision, Source};
+use crate::matrix::{BlockRows, KernelMatrix, Precision};
 use crate::solver::Status;
+use crate::solver::qp::{Qp, TolScale};
+use crate::tuning::KernelTuning;
 
-/// A problem of up to this many samples is one working set. If they are all that the fit has, it
-/// is solved to machine precision.
-const SMALL_PROBLEM: usize = 256;
-/// From this many samples, a cold start takes them in by stages.
-const STAGED_PROBLEM: usize = 4000;
-/// From this many, coarse kernel values save more than their audit costs, while their errors are
-/// below this share of the unit.
-const COARSE_PROBLEM: usize = 60_000;
-const COARSE_NOISE: f64 = 0.01;
 /// The share of the tolerance that rounds aim for, which leaves room for rounding.
 const AIM: f64 = 0.9;
-/// Audits in `f64` that may fail to halve the violation before the solver gives up.
-const FAILED_AUDITS: usize = 4;
+/// Certificates in `f64` that may fail to halve the violation before the solver gives up.
+const FAILED_CERTIFICATES: usize = 4;
+/// Under a time limit, a reconstruction looks at the clock after this many operations.
+const OPERATIONS_PER_SLICE: f64 = 2e9;
 
-pub(crate) fn solve<'a>(
-    source: &'a Source<'a>,
-    program: Qp,
-    settings: &Settings<'a>,
-    control: &'a Control<'a>,
-) -> Result<Solution> {
-    let mut solver = Solver::new(source, program, settings, control)?;
-    let (kkt, status) = solver.run()?;
-    Ok(Solution {
-        kkt,
-        totals: solver.shard.totals(kkt.multipliers())?,
-        resolution: solver.resolution(),
-        precision: solver.state.precision,
-        coefficients: solver.state.coefficients.0,
-        iterations: solver.inner.iterations,
-        status,
-    })
+#[derive(Clone, Copy)]
+pub(crate) struct Settings {
+    pub(crate) tol: f64,
+    pub(crate) max_iter: Option<u64>,
+    pub(crate) shrinking: bool,
+    /// Whether to prove the violation. A fold's machine, which nobody keeps, needs no certificate.
+    pub(crate) certify: bool,
 }
 
+/// The solver, ready for any QP on one kernel matrix.
+#[derive(Clone, Copy)]
+pub(crate) struct Smo<'a> {
+    pub(crate) workspace: &'a dyn Workspace,
+    pub(crate) settings: Settings,
+    pub(crate) control: &'a Control<'a>,
+}
+
+impl<'a> Smo<'a> {
+    pub(crate) fn matrix(&self) -> &'a dyn KernelMatrix {
+        self.workspace.matrix()
+    }
+
+    /// The kernel values among a few ascending samples.
+    pub(crate) fn block(&self, samples: &[u32]) -> Result<Vec<Vec<f64>>> {
+        let mut block = vec![vec![0.0; samples.len()]; samples.len()];
+        let mut rows = Vec::from_iter(block.iter_mut().map(Vec::as_mut_slice));
+        self.matrix().block(samples, BlockRows::Double(&mut rows))?;
+        Ok(block)
+    }
+
+    /// The same solver, with some of its iterations `spent` already.
+    pub(crate) fn after(self, spent: u64) -> Self {
+        let max_iter = self.settings.max_iter.map(|limit| limit.saturating_sub(spent));
+        Self { settings: Settings { max_iter, ..self.settings }, ..self }
+    }
+
+    /// The same solver, but it only certifies the point at which a QP starts.
+    pub(crate) fn without_steps(self) -> Self {
+        Self { settings: Settings { max_iter: Some(0), ..self.settings }, ..self }
+    }
+
+    pub(crate) fn solve(&self, qp: Qp) -> Result<Solution> {
+        let mut solver = Solver::new(*self, qp)?;
+        let (Certified { kkt, proven, .. }, status) = solver.run()?;
+        self.control.recorder.method("SMO");
+        self.control.recorder.update(|stats| stats.rounds += solver.working_set.rounds as u64);
+        Ok(Solution {
+            kkt,
+            proven,
+            totals: solver.shard.totals(kkt.multipliers())?,
+            precision: solver.state.precision,
+            coefficients: solver.state.coefficients.0,
+            iterations: solver.inner.iterations,
+            status,
+        })
+    }
+}
+
+/// What the solver does next with a working set in hand.
+enum Step {
+    /// Solve it, aiming for this violation in the end.
+    Optimise(f64),
+    /// Bring inactive samples back.
+    Reconstruct(f64),
+    /// Remove the rounding errors of the active gradient.
+    Refresh,
+    /// Prove the violation, now that every sample is active and no round is left to do.
+    Certify,
+    Stop(Status),
+}
+
+/// The state of one solve.
 struct Solver<'a> {
+    smo: Smo<'a>,
+    tuning: &'a KernelTuning,
     shard: Box<dyn Shard + 'a>,
     state: State,
-    source: &'a Source<'a>,
     inner: Subsolver<'a>,
-    working_set: WorkingSet,
-    rounding: Rounding<'a>,
-    reviews: Reviews,
+    working_set: WorkingSet<'a>,
+    noise: Noise<'a>,
+    schedule: Schedule,
     stall: StallDetector,
-    settings: Settings<'a>,
-    control: &'a Control<'a>,
-    unit: TolScale,
-    small: bool,
-    /// The violation when the active negative gradients were last recomputed in `f64`.
-    recomputed_violation: Option<f64>,
-    /// The lowest violation that an audit of every sample has found.
-    audited_violation: f64,
-    failed_audits: usize,
+    tol_scale: TolScale,
+    /// The variables that each sample has.
+    layers: usize,
+    /// Whether every variable is in every working set.
+    is_small: bool,
+    /// The lowest violation that `f64` outputs have shown, once any have been computed.
+    true_violation: Option<f64>,
+    /// By how much the last proven violation was above the computed one.
+    uncertainty: f64,
+    /// The lowest violation that a certificate has found, and the certificates that did not halve it.
+    best_certified: f64,
+    failed_certificates: usize,
 }
 
 impl<'a> Solver<'a> {
-    fn new(
-        source: &'a Source<'a>,
-        Qp { samples, variables, unit }: Qp,
-        settings: &Settings<'a>,
-        control: &'a Control<'a>,
-    ) -> Result<Self> {
-        let (len, small) = (samples.len(), samples.len() <= SMALL_PROBLEM);
-        let precision = match (&source.coarse, &source.single) {
-            (Some(_), _) if len >= COARSE_PROBLEM => Precision::Coarse,
-            (_, Some(_)) if !small => Precision::Single,
-            _ => Precision::Double,
-        };
-        let state = State { coefficients: Coefficients::of(&samples, &variables), precision };
-        let mut rounding = Rounding::new(&source.rounding);
-        rounding.record(&state.coefficients.0, precision);
-        let cold = variables.iter().all(|variable| variable.value == 0.0);
-        // With a cache, the rows of a stage's passing support vectors would cost more than it saves.
-        let staged = cold && settings.shrinking && source.cost.is_some() && len > STAGED_PROBLEM;
-        let opening = ShardStart { samples, variables, staged };
-        let shard = match settings.host {
-            Some(host) => host.open(opening, &state)?,
-            None => Box::new(Local::new(source, opening, &state)?),
-        };
-        Ok(Self {
-            shard,
-            state,
-            source,
-            inner: Subsolver::new(source, settings.max_iter, control),
-            working_set: WorkingSet::new(len, source.cost.is_none()),
-            rounding,
-            reviews: Reviews::default(),
-            stall: StallDetector::new(),
-            settings: *settings,
-            control,
-            unit,
-            small,
-            recomputed_violation: None,
-            audited_violation: f64::INFINITY,
-            failed_audits: 0,
-        })
-    }
-
-    fn run(&mut self) -> Result<(KktBounds, Status)> {
+    fn run(&mut self) -> Result<(Certified, Status)> {
+        let (control, recorder) = (self.smo.control, &self.smo.control.recorder);
+        self.schedule.violation = self.activate_queued()?.violation();
         loop {
-            self.control.check()?;
-            let (kkt, members) = self.shard.offer(&self.request())?;
-            let (violation, started) = (kkt.violation(), self.working_set.rounds > 0);
-            self.control.report(|progress| progress.violation = violation / self.unit.at(&kkt));
-            if started && self.control.out_of_time() {
-                return Ok((kkt, Status::TimeLimit));
-            }
-            if self.margin_has_vanished(&kkt) {
-                return Ok((kkt, Status::Stalled));
-            }
-            self.reviews.violation.get_or_insert(violation);
-            let noise = self.rounding.noise(members.iter().map(|member| member.sample));
-            if noise > COARSE_NOISE * self.unit.at(&kkt).max(0.1 * violation) {
-                self.leave_coarse();
-            }
-            let aim = self.aim(&kkt, noise);
-            let unpolished = self.polishes() && !started && violation > 0.0;
-            let settled = (violation <= aim && !unpolished) || self.is_stuck();
-            let counts = self.shard.counts();
-            if !settled && !self.review_is_due(violation) {
-                self.round(&kkt, members, aim)?;
-            } else if counts.shrunk + counts.pending == 0 {
-                if let Some(verdict) = self.audit(&kkt, noise)? {
-                    return Ok(verdict);
+            control.check()?;
+            let selection = recorder.time("select", || self.select_working_set())?;
+            match self.next_step(&selection) {
+                Step::Optimise(aim) => self.optimise(selection, aim)?,
+                Step::Reconstruct(aim) => self.reconstruct_gradient(aim)?,
+                Step::Refresh => drop(self.prove(&selection.kkt)?),
+                Step::Certify => {
+                    if let Some(verdict) = self.certify(&selection)? {
+                        return Ok(verdict);
+                    }
                 }
-            } else if settled && self.audit_would_fail(&kkt, noise) {
-                self.recompute(&kkt)?;
-            } else {
-                self.review(aim)?;
+                Step::Stop(status) => return Ok((Certified::trusting(selection.kkt), status)),
             }
         }
     }
 
-    fn request(&self) -> Request {
-        let active = self.shard.counts().active_variables;
-        let request = self.working_set.request(active);
-        if self.small { Request { violators: active, ..request } } else { request }
+    fn new(smo: Smo<'a>, Qp { samples, variables, tol_scale }: Qp) -> Result<Self> {
+        let (matrix, tuning, len) = (smo.matrix(), &smo.control.tuning.kernel, samples.len());
+        let is_small = len <= tuning.largest_small_problem;
+        let precision = if is_small { Precision::Double } else { matrix.rounding().lowest };
+        let state = State { coefficients: Coefficients::of(&samples, &variables), precision };
+        let mut noise = Noise::new(matrix.rounding());
+        noise.record(&state.coefficients.0, precision);
+        // A stage's support vectors are mostly replaced later, so a cache would fill with rows
+        // that are of no further use.
+        let staged = variables.iter().all(|variable| variable.value == 0.0)
+            && smo.settings.shrinking
+            && !matrix.costs().favour_reuse()
+            && len > tuning.smallest_staged_problem;
+        let (layers, largest_first_stage) =
+            (variables.len() / len, if staged { tuning.largest_first_stage } else { len });
+        let start = ShardStart { samples, variables, largest_first_stage };
+        Ok(Self {
+            smo,
+            tuning,
+            shard: smo.workspace.open_shard(start, &state)?,
+            state,
+            inner: Subsolver::new(matrix, smo.settings.max_iter, smo.control),
+            working_set: WorkingSet::new(len, matrix.costs(), tuning),
+            noise,
+            schedule: Schedule::default(),
+            stall: StallDetector::new(),
+            tol_scale,
+            layers,
+            is_small,
+            true_violation: None,
+            uncertainty: 0.0,
+            best_certified: f64::INFINITY,
+            failed_certificates: 0,
+        })
     }
 
-    /// Whether the margin is known to be too narrow to be worth finding.
-    fn margin_has_vanished(&self, kkt: &KktBounds) -> bool {
-        matches!(self.unit, TolScale::Margin { floor } if kkt.margin().abs() + kkt.violation() < floor)
+    fn select_working_set(&mut self) -> Result<Selection> {
+        let active = self.layers * self.shard.counts().active;
+        let mut request = self.working_set.request(active);
+        if self.is_small {
+            request.violators = active;
+        }
+        let selection = self.shard.select(&request)?;
+        let violation = selection.kkt.violation() / self.tol_scale.at(&selection.kkt);
+        self.smo.control.report(|progress| progress.violation = violation);
+        Ok(selection)
     }
 
+    fn next_step(&self, Selection { kkt, members }: &Selection) -> Step {
+        let (violation, noise, counts) =
+            (kkt.violation(), self.noise.at(members), self.shard.counts());
+        let is_first = self.working_set.rounds == 0;
+        // A cold start is given one round, so that even the shortest fit has support vectors.
+        if self.smo.control.out_of_time()
+            && !(is_first && self.state.coefficients.0.is_empty() && violation > 0.0)
+        {
+            return Step::Stop(Status::TimeLimit);
+        }
+        // Under a nearly constant kernel, it is only `f32` that sees no margin.
+        if matches!(self.tol_scale, TolScale::Margin { floor } if kkt.margin().abs() + violation < floor && noise < 1e3 * floor)
+        {
+            return Step::Stop(Status::Stalled);
+        }
+        let aim = self.aim(kkt, noise);
+        let needs_polish = self.polishes() && is_first && violation > 0.0;
+        let is_settled = (violation <= aim && !needs_polish) || self.is_stuck();
+        if !is_settled && !self.reconstruction_is_due(violation) {
+            return Step::Optimise(aim);
+        }
+        if counts.inactive() == 0 {
+            return Step::Certify;
+        }
+        // If rounding alone would fail the first certificate, the rounds after it would call for
+        // yet another reconstruction. Correcting the few active samples now avoids that.
+        let would_fail = self.true_violation.is_none() && noise > 0.3 * self.tolerance(kkt);
+        if is_settled && would_fail && self.schedule.reconstructions > 0 {
+            Step::Refresh
+        } else {
+            Step::Reconstruct(aim)
+        }
+    }
+
+    /// One round.
+    fn optimise(&mut self, Selection { kkt, members: before }: Selection, aim: f64) -> Result<()> {
+        let (recorder, violation, active) =
+            (&self.smo.control.recorder, kkt.violation(), self.shard.counts().active);
+        let (is_whole, mut members) = (before.len() == self.layers * active, before.clone());
+        let goals = self.goals(&kkt, aim, is_whole);
+        let steps = self.inner.solve(&mut members, self.state.precision, goals)?;
+        let near_rounding = violation < 100.0 * self.noise.resolution(&self.state.coefficients);
+        self.stall.record(
+            violation,
+            gain(&before, &members, kkt.multipliers()),
+            is_whole || near_rounding,
+        );
+        self.working_set.update(&members, steps);
+
+        let changes = self.state.coefficients.adopt(&members);
+        self.noise.record(&changes, self.state.precision);
+        let block_sums = || self.inner.block_sums(&changes);
+        let round = Round { members: &members, changes: &changes, block_sums: &block_sums };
+        recorder.time("update", || self.shard.update(round, &self.state))?;
+
+        let update_work = self.smo.matrix().costs().reuse * (changes.len() * active) as f64;
+        self.schedule.work += update_work + Subsolver::work(members.len(), steps);
+        if self.working_set.rounds.is_multiple_of(2) {
+            self.shrink(self.tuning.shrinking_distance * violation);
+        }
+        Ok(())
+    }
+
+    fn shrink(&mut self, distance: f64) {
+        let shrinks = self.smo.settings.shrinking
+            && !self.is_small
+            && !self.schedule.shrinking_is_fruitless();
+        if let Some(multipliers) = self.working_set.multipliers().filter(|_| shrinks) {
+            self.smo
+                .control
+                .recorder
+                .time("shrink", || self.shard.shrink(multipliers, distance, &self.state));
+        }
+    }
+
+    /// Activates the next stage, or else the shrunk samples, and shrinks again if there is more to do.
+    fn reconstruct_gradient(&mut self, aim: f64) -> Result<()> {
+        let (is_stage, was_idle) = (self.is_staged(), self.schedule.work == 0.0);
+        self.smo.control.recorder.path(if is_stage { "stage" } else { "unshrinking" });
+        self.shard.queue_inactive();
+        let violation = self.activate_queued()?.violation();
+        if is_stage {
+            self.schedule.record_stage(violation);
+        } else {
+            self.schedule.record_reconstruction(violation);
+        }
+        if is_stage || !self.stall.has_stalled() {
+            self.stall.reset();
+        }
+        if violation > aim && !was_idle && !self.is_stuck() {
+            // A new stage has many violators, so its violation overstates how far things will move.
+            self.shrink(
+                violation * self.tuning.shrinking_distance * if is_stage { 0.5 } else { 3.0 },
+            );
+        }
+        Ok(())
+    }
+
+    /// Brings the queued samples up to date, as far as time allows.
+    fn activate_queued(&mut self) -> Result<KktBounds> {
+        let (control, cost) = (self.smo.control, self.smo.matrix().costs().first_use);
+        let most_values =
+            if control.has_time_limit() { OPERATIONS_PER_SLICE / cost } else { f64::MAX };
+        control.recorder.time("reconstruct", || {
+            loop {
+                let kkt = self.shard.reconstruct(most_values, &self.state)?;
+                if self.shard.counts().queued == 0 || control.out_of_time() {
+                    return Ok(kkt);
+                }
+            }
+        })
+    }
+
+    /// Proves the KKT bounds of the active samples.
+    fn prove(&mut self, kkt: &KktBounds) -> Result<Certified> {
+        let (recorder, tolerance) = (&self.smo.control.recorder, self.tolerance(kkt));
+        let certified = recorder.time("certify", || self.shard.certify(tolerance, &self.state))?;
+        recorder.update(|stats| stats.rows_recomputed += certified.rows_recomputed as u64);
+        self.true_violation = Some(certified.kkt.violation());
+        self.uncertainty = certified.proven.violation() - certified.kkt.violation();
+        Ok(certified)
+    }
+
+    /// Returns the verdict, or prepares for more rounds.
+    fn certify(
+        &mut self,
+        Selection { kkt, members }: &Selection,
+    ) -> Result<Option<(Certified, Status)>> {
+        let trusted = !self.smo.settings.certify && self.noise.at(members) < self.tolerance(kkt);
+        let certified = if trusted { Certified::trusting(*kkt) } else { self.prove(kkt)? };
+        let violation =
+            if self.smo.settings.certify { certified.proven } else { certified.kkt }.violation();
+        // A tolerance that tightened with the problem's own scale need not go below rounding.
+        let attainable = match self.tol_scale {
+            TolScale::Margin { .. } => 0.0,
+            _ => self.smo.settings.tol.min(2.0 * self.uncertainty),
+        };
+        if violation <= self.tolerance(&certified.kkt).max(attainable) {
+            return Ok(Some((certified, Status::Converged)));
+        }
+        if self.inner.is_exhausted() {
+            return Ok(Some((certified, Status::IterationLimit)));
+        }
+        if violation > 0.5 * self.best_certified || self.stall.has_stalled() {
+            self.failed_certificates += usize::from(self.state.precision == Precision::Double);
+            self.state.precision = Precision::Double;
+        }
+        self.best_certified = violation.min(self.best_certified);
+        self.stall.reset();
+        Ok((self.failed_certificates == FAILED_CERTIFICATES)
+            .then_some((certified, Status::Stalled)))
+    }
+
+    /// Whether the whole fit is small enough to be solved to machine precision.
     fn polishes(&self) -> bool {
-        self.source.rounding.len() <= SMALL_PROBLEM
+        self.smo.matrix().rounding().len() <= self.tuning.largest_small_problem
     }
 
     fn is_staged(&self) -> bool {
@@ -167,163 +355,50 @@ impl<'a> Solver<'a> {
         self.stall.has_stalled() || self.inner.is_exhausted()
     }
 
-    fn leave_coarse(&mut self) {
-        self.state.precision = self.state.precision.max(Precision::Single);
-    }
-
-    fn resolution(&self) -> f64 {
-        self.rounding.resolution(&self.state.coefficients)
-    }
-
     fn tolerance(&self, kkt: &KktBounds) -> f64 {
-        self.settings.tol * self.unit.at(kkt)
+        self.smo.settings.tol * self.tol_scale.at(kkt)
     }
 
-    /// The operations that a kernel value costs in an update.
-    fn value_cost(&self) -> f64 {
-        self.source.cost.unwrap_or(8) as f64
+    fn reconstruction_is_due(&self, violation: f64) -> bool {
+        // The coefficients that changed are about those that are free, and a few more.
+        let values = self.shard.counts().shrunk * (self.working_set.kept_len() + 64);
+        let cost = self.smo.matrix().costs().reuse * values as f64;
+        values > 0 && !self.is_staged() && self.schedule.is_due(violation, cost, self.tuning)
     }
 
-    /// The violation at which rounds stop: the tolerance, unless rounding would hide that, or
-    /// more samples are yet to come.
+    /// The violation at which rounds stop. It is just under the tolerance, unless more samples are
+    /// yet to come, or the gradient is too noisy to show a violation that small.
     fn aim(&self, kkt: &KktBounds, noise: f64) -> f64 {
-        let floor = match (self.reviews.violation, self.recomputed_violation) {
-            (Some(violation), _) if self.is_staged() => 0.1 * violation,
-            (_, Some(violation)) => 1e-3 * violation,
-            _ => 0.1 * noise,
+        let floor = match self.true_violation {
+            _ if self.is_staged() => 0.1 * self.schedule.violation,
+            Some(violation) => 1e-3 * violation.min(self.best_certified),
+            None => 0.1 * noise,
         };
-        floor.max(AIM * self.tolerance(kkt))
+        let tolerance = self.tolerance(kkt);
+        floor.max(AIM * (tolerance - self.uncertainty).max(0.1 * tolerance))
     }
 
-    /// Solving a part much further than the `whole` is waste. A direct solve costs the same however
-    /// far it goes.
-    fn goals(&self, kkt: &KktBounds, aim: f64, whole: bool) -> Goals {
+    /// How far to solve a working set. A direct solve of the whole problem costs about the same
+    /// however far it goes, so it goes all the way.
+    fn goals(&self, kkt: &KktBounds, aim: f64, is_whole: bool) -> Goals {
         let (violation, aim) = (kkt.violation(), AIM * aim);
-        let share = if whole { 0.03 } else { 0.15 };
-        let by_pairs = if self.small { aim } else { aim.max(share * violation) };
+        let share =
+            if is_whole { self.tuning.whole_problem_share } else { self.tuning.subproblem_share };
+        let by_pairs = if self.is_small { aim } else { aim.max(share * violation) };
         let direct = match self.polishes() {
-            true => aim.min(1e-14 * self.unit.at(kkt).max(violation)),
-            false if whole => aim,
+            true => aim.min(1e-14 * self.tol_scale.at(kkt).max(violation)),
+            false if is_whole => aim,
             false => by_pairs,
         };
         Goals { by_pairs, direct, polish: self.polishes() }
     }
-
-    fn round(&mut self, kkt: &KktBounds, before: Vec<Member>, aim: f64) -> Result<()> {
-        let (violation, len, counts) = (kkt.violation(), before.len(), self.shard.counts());
-        let (whole, mut members) = (len == counts.active_variables, before.clone());
-        let steps =
-            self.inner.solve(&mut members, self.state.precision, self.goals(kkt, aim, whole))?;
-        let gain = gain(&before, &members, kkt.multipliers());
-        self.stall.record(violation, gain, whole || violation < 100.0 * self.resolution());
-        self.working_set.update(&members, steps);
-
-        let changes = self.state.coefficients.adopt(&members);
-        self.rounding.record(&changes, self.state.precision);
-        // Summing the block's rows is quicker than computing them again, though on one thread.
-        let computed = self.source.cost.is_some() && !self.source.has_weights;
-        let rescores = computed && self.settings.host.is_none() && 5 * len > counts.active_samples;
-        let updated =
-            if rescores { self.inner.update_gradients(before, &changes) } else { Vec::new() };
-        self.shard.apply(
-            Round { members: &members, updated: &updated, changes: &changes },
-            &self.state,
-        )?;
-        self.reviews.work += self.value_cost() * (changes.len() * counts.active_samples) as f64
-            + len as f64 * (46.0 * steps as f64 + 30.0 * len as f64);
-        if self.working_set.rounds.is_multiple_of(2) {
-            self.shrink(0.1 * violation);
-        }
-        Ok(())
-    }
-
-    fn shrink(&mut self, distance: f64) {
-        let shrinks = self.settings.shrinking && !self.small && !self.reviews.go_in_circles();
-        if let Some(multipliers) = self.working_set.multipliers().filter(|_| shrinks) {
-            self.shard.shrink(multipliers, distance, &self.state);
-        }
-    }
-
-    fn review_is_due(&self, violation: f64) -> bool {
-        let values = self.shard.counts().shrunk * (self.working_set.kept_len() + 64);
-        values > 0
-            && !self.is_staged()
-            && self.reviews.is_due(violation, self.value_cost() * values as f64)
-    }
-
-    /// Admits the next stage, or else the shrunk samples, and shrinks again if there is more to do.
-    fn review(&mut self, aim: f64) -> Result<()> {
-        let (staged, idle) = (self.is_staged(), self.reviews.work == 0.0);
-        let violation = self.shard.widen(&self.state)?.violation();
-        if staged {
-            self.reviews.record_stage(violation)
-        } else {
-            self.reviews.record(violation)
-        }
-        if staged || !self.stall.has_stalled() {
-            self.stall.reset();
-        }
-        if violation > aim && !idle && !self.is_stuck() {
-            self.shrink(violation * if staged { 0.05 } else { 0.3 });
-        }
-        Ok(())
-    }
-
-    /// Whether rounding alone would fail the first audit. It is then cheaper to correct the active
-    /// negative gradients now, than after a review that would have to be repeated.
-    fn audit_would_fail(&self, kkt: &KktBounds, noise: f64) -> bool {
-        self.reviews.count > 0
-            && self.recomputed_violation.is_none()
-            && noise > 0.3 * self.tolerance(kkt)
-    }
-
-    /// The true kkt of the active samples.
-    fn recompute(&mut self, kkt: &KktBounds) -> Result<KktBounds> {
-        let expected = self.rounding.expected(&self.state.coefficients, self.state.precision);
-        let kkt = self.shard.audit(expected, self.tolerance(kkt), &self.state)?;
-        self.recomputed_violation = Some(kkt.violation());
-        Ok(kkt)
-    }
-
-    /// Finds the true violation. Returns the verdict, or prepares for more rounds.
-    fn audit(&mut self, kkt: &KktBounds, noise: f64) -> Result<Option<(KktBounds, Status)>> {
-        let trusted = !self.settings.certify && noise < self.tolerance(kkt);
-        let kkt = if trusted { *kkt } else { self.recompute(kkt)? };
-        let violation = kkt.violation();
-        // A tolerance that tightened with the problem's scale need not go below rounding.
-        let attainable = match self.unit {
-            TolScale::Margin { .. } => 0.0,
-            _ => self.settings.tol.min(16.0 * self.resolution()),
-        };
-        let tolerance = self.tolerance(&kkt).max(attainable);
-        if violation <= tolerance {
-            // Sums of huge kernel values that are this uncertain would come out otherwise in a prediction.
-            let proven = self.source.has_weights
-                || self.source.is_bounded
-                || self.resolution() <= 4.0 * tolerance;
-            return Ok(Some((kkt, if proven { Status::Converged } else { Status::Stalled })));
-        }
-        if self.inner.is_exhausted() {
-            return Ok(Some((kkt, Status::IterationLimit)));
-        }
-        self.leave_coarse();
-        if violation > 0.5 * self.audited_violation || self.stall.has_stalled() {
-            self.failed_audits += usize::from(self.state.precision == Precision::Double);
-            self.state.precision = Precision::Double;
-        }
-        self.audited_violation = violation.min(self.audited_violation);
-        self.recomputed_violation = Some(self.audited_violation);
-        self.stall.reset();
-        Ok((self.failed_audits == FAILED_AUDITS).then_some((kkt, Status::Stalled)))
-    }
 }
 
-/// The fall in the objective: being quadratic, it is the step times the mean of the two negative gradients.
+/// The fall in the objective. For a quadratic, that is the step times the mean of the two gradients.
 fn gain(before: &[Member], after: &[Member], multipliers: [f64; 2]) -> f64 {
     let gains = before.iter().zip(after).map(|(old, new)| {
-        let neg_gradient =
-            new.neg_gradient.midpoint(old.neg_gradient) - multipliers[new.variable.group];
-        (new.variable.value - old.variable.value) * neg_gradient
+        let slope = new.neg_gradient.midpoint(old.neg_gradient) - multipliers[new.variable.group];
+        (new.variable.value - old.variable.value) * slope
     });
     gains.sum()
 }

@@ -7,14 +7,20 @@ use super::{KktBounds, Variable};
 /// A variable of the working set.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Member {
-    /// Its number in the program.
+    /// Its number among the variables.
     pub(crate) id: u32,
-    /// Its sample in the kernel source.
+    /// Its sample in the kernel matrix.
     pub(crate) sample: u32,
     pub(crate) neg_gradient: f64,
     pub(crate) variable: Variable,
     /// The value of that sample's other variable, or zero.
     pub(crate) twin: f64,
+}
+
+/// A working set, and the KKT bounds of the variables that it was selected from.
+pub(crate) struct Selection {
+    pub(crate) kkt: KktBounds,
+    pub(crate) members: Vec<Member>,
 }
 
 /// The make-up of a working set.
@@ -26,17 +32,20 @@ pub(crate) struct Request {
     pub(crate) violators: usize,
     /// How many of the variables nearest to these multipliers of the groups join them.
     pub(crate) near: Option<(usize, [f64; 2])>,
-    /// Whether the candidates are all that there are. If not, one may violate with another's.
+    /// Whether the candidates are all that there are. If not, one that violates nothing among them
+    /// may still violate with a variable elsewhere, and so is picked too.
     pub(crate) is_final: bool,
 }
 
-/// The kkt of `count` candidates, given by id (below `ids`), variable and negative gradient; and the ids
-/// that the request picks, some of them twice. It picks all if they are no more than it asks for.
+/// Goes once over `count` candidates, each an id below `ids` with its variable and its negative
+/// gradient. Returns their KKT bounds, and the ids that the request picks, some of them twice. If
+/// there are no more candidates than it asks for, it picks them all.
 #[inline(always)]
 pub(crate) fn choose<'a>(
     Request { kept, violators, near, is_final }: &Request,
     candidates: impl Iterator<Item = (u32, &'a Variable, f64)>,
-    (count, ids): (usize, usize),
+    count: usize,
+    ids: usize,
 ) -> (KktBounds, Vec<u32>) {
     let (near, multipliers) = near.unwrap_or((0, [f64::NAN; 2]));
     let mut kkt = KktBounds::EMPTY;

@@ -1,33 +1,55 @@
-//! The outer loop's view of the variables and their negative gradients, wherever those are kept.
+//! The outer loop's view of the variables and their gradient, wherever those are kept.
 
 use serde::{Deserialize, Serialize};
 
-use super::gradient::Gradient;
-use super::selection::{Member, Request};
-use super::{Coefficients, KktBounds, Variable};
+use super::{Coefficients, KktBounds, Member, Request, Selection, Variable};
 use crate::error::Result;
-use crate::matrix::{Precision, Source};
+use crate::matrix::{KernelMatrix, Precision, Sums, Terms};
 
-/// How many samples and variables the rounds update, and how many they do not.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Counts {
-    pub(crate) active_samples: usize,
-    pub(crate) active_variables: usize,
-    /// The shrunk samples.
-    pub(crate) shrunk: usize,
-    /// The samples of stages that are yet to come.
-    pub(crate) pending: usize,
+/// A kernel matrix, and the place where the gradients of problems on it are kept.
+pub(crate) trait Workspace: Sync {
+    fn matrix(&self) -> &dyn KernelMatrix;
+
+    fn open_shard(&self, start: ShardStart, state: &State) -> Result<Box<dyn Shard + '_>>;
 }
 
-/// The totals that the objective and the duality gap are made of.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Totals {
-    /// βᵀKβ.
-    pub(crate) quadratic: f64,
-    /// tᵀβ.
-    pub(crate) linear: f64,
-    /// The primal objective less the dual.
-    pub(crate) gap: f64,
+/// The owner of one problem's variables and gradient, in this process or on workers.
+///
+/// Each sample is *active*, and updated in every round; or *shrunk*; or *pending* in a later stage;
+/// or *queued*, on its way from one of those two to being active.
+pub(crate) trait Shard {
+    /// As of the last call that returned something.
+    fn counts(&self) -> Counts;
+
+    /// Selects a working set among the active variables.
+    fn select(&mut self, request: &Request) -> Result<Selection>;
+
+    /// Updates the active gradient for a round, which led to `state`.
+    fn update(&mut self, round: Round, state: &State) -> Result<()>;
+
+    /// Shrinks the samples that are held at a bound by a gradient `distance` from its multiplier.
+    fn shrink(&mut self, multipliers: [f64; 2], distance: f64, state: &State);
+
+    /// Queues the next stage, or after the last one every shrunk sample.
+    fn queue_inactive(&mut self);
+
+    /// Reconstructs the gradient of queued samples and makes them active, as far as about
+    /// `most_values` kernel values go. Returns the bounds over all active samples.
+    fn reconstruct(&mut self, most_values: f64, state: &State) -> Result<KktBounds>;
+
+    /// Proves the KKT bounds of the active samples, closely enough to compare with a `tolerance`.
+    fn certify(&mut self, tolerance: f64, state: &State) -> Result<Certified>;
+
+    fn totals(&mut self, multipliers: [f64; 2]) -> Result<Totals>;
+}
+
+/// What a shard starts from. Its first samples are queued.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ShardStart {
+    pub(crate) samples: Vec<u32>,
+    pub(crate) variables: Vec<Variable>,
+    /// If there are more samples than this, they are taken in by stages.
+    pub(crate) largest_first_stage: usize,
 }
 
 /// Where a solve stands.
@@ -42,83 +64,78 @@ pub(crate) struct State {
 pub(crate) struct Round<'a> {
     /// The working set, with its new values.
     pub(crate) members: &'a [Member],
-    /// Members, in order, with their new negative gradients. Those need no kernel values.
-    pub(crate) updated: &'a [Member],
-    /// The changes of coefficients, by sample.
-    pub(crate) changes: &'a [(u32, f64)],
+    /// The changes of the coefficients.
+    pub(crate) changes: &'a Terms,
+    /// Gives the sum of the changes at each member, from the block that is already in memory.
+    pub(crate) block_sums: &'a dyn Fn() -> Result<Sums>,
 }
 
-/// The owner of a program's variables and negative gradients. Its methods are those of [`Gradient`].
-pub(crate) trait Shard {
-    /// As of the last call that returned something.
-    fn counts(&self) -> Counts;
-    fn offer(&mut self, request: &Request) -> Result<(KktBounds, Vec<Member>)>;
-    /// Takes a round, which led to `state`.
-    fn apply(&mut self, round: Round, state: &State) -> Result<()>;
-    fn shrink(&mut self, multipliers: [f64; 2], distance: f64, state: &State);
-    fn widen(&mut self, state: &State) -> Result<KktBounds>;
-    fn audit(&mut self, expected_error: f64, tolerance: f64, state: &State) -> Result<KktBounds>;
-    fn totals(&mut self, multipliers: [f64; 2]) -> Result<Totals>;
+/// The number of samples in each condition.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Counts {
+    pub(crate) active: usize,
+    pub(crate) shrunk: usize,
+    pub(crate) pending: usize,
+    pub(crate) queued: usize,
 }
 
-/// What a shard starts from.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct ShardStart {
-    pub(crate) samples: Vec<u32>,
-    pub(crate) variables: Vec<Variable>,
-    /// Whether the samples are taken in by stages.
-    pub(crate) staged: bool,
-}
+impl Counts {
+    pub(crate) fn inactive(&self) -> usize {
+        self.shrunk + self.pending + self.queued
+    }
 
-/// A place other than this process for shards to live.
-pub(crate) trait Host: Sync {
-    fn open(&self, opening: ShardStart, state: &State) -> Result<Box<dyn Shard + '_>>;
-}
-
-/// A shard in this process.
-pub(super) struct Local<'a> {
-    neg_gradients: Gradient,
-    source: &'a Source<'a>,
-}
-
-impl<'a> Local<'a> {
-    pub(super) fn new(source: &'a Source<'a>, opening: ShardStart, state: &State) -> Result<Self> {
-        Ok(Self { neg_gradients: Gradient::new(source, opening, state)?, source })
+    /// The counts of two sets of samples together.
+    pub(crate) fn join(self, other: Self) -> Self {
+        Self {
+            active: self.active + other.active,
+            shrunk: self.shrunk + other.shrunk,
+            pending: self.pending + other.pending,
+            queued: self.queued + other.queued,
+        }
     }
 }
 
-impl Shard for Local<'_> {
-    fn counts(&self) -> Counts {
-        self.neg_gradients.counts()
-    }
+/// The outcome of [`Shard::certify`].
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Certified {
+    /// As computed.
+    pub(crate) kkt: KktBounds,
+    /// Each moved outward by the worst that rounding can have done to it.
+    pub(crate) proven: KktBounds,
+    pub(crate) rows_recomputed: usize,
+}
 
-    fn offer(&mut self, request: &Request) -> Result<(KktBounds, Vec<Member>)> {
-        Ok(self.neg_gradients.offer(request))
+impl Certified {
+    pub(crate) fn join(self, other: Self) -> Self {
+        let rows_recomputed = self.rows_recomputed + other.rows_recomputed;
+        Self {
+            kkt: self.kkt.join(other.kkt),
+            proven: self.proven.join(other.proven),
+            rows_recomputed,
+        }
     }
+}
 
-    fn apply(&mut self, round: Round, state: &State) -> Result<()> {
-        let values = round.members.iter().map(|member| (member.id, member.variable.value));
-        self.neg_gradients.apply(
-            self.source,
-            (values, round.updated),
-            round.changes,
-            state.precision,
-        )
-    }
+/// The totals that the objective and the duality gap are made of.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Totals {
+    /// βᵀKβ.
+    pub(crate) quadratic: f64,
+    /// tᵀβ.
+    pub(crate) linear: f64,
+    /// The primal objective less the dual, as computed.
+    pub(crate) gap: f64,
+    /// The most that it can be.
+    pub(crate) gap_bound: f64,
+}
 
-    fn shrink(&mut self, multipliers: [f64; 2], distance: f64, state: &State) {
-        self.neg_gradients.shrink(multipliers, distance, state);
-    }
-
-    fn widen(&mut self, state: &State) -> Result<KktBounds> {
-        self.neg_gradients.widen(self.source, state)
-    }
-
-    fn audit(&mut self, expected_error: f64, tolerance: f64, state: &State) -> Result<KktBounds> {
-        self.neg_gradients.audit(self.source, expected_error, tolerance, state)
-    }
-
-    fn totals(&mut self, multipliers: [f64; 2]) -> Result<Totals> {
-        Ok(self.neg_gradients.totals(multipliers))
+impl Totals {
+    pub(crate) fn join(self, other: Self) -> Self {
+        Self {
+            quadratic: self.quadratic + other.quadratic,
+            linear: self.linear + other.linear,
+            gap: self.gap + other.gap,
+            gap_bound: self.gap_bound + other.gap_bound,
+        }
     }
 }

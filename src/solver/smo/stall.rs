@@ -1,8 +1,9 @@
 //! Notices when rounds no longer bring the optimum nearer.
 
-/// Rounds without progress after which a solve has stalled: when each should bring some, and
-/// otherwise.
-const PATIENCE: [usize; 2] = [8, 100];
+/// The rounds without progress after which a solve has stalled, if each round should bring some.
+const STRICT_PATIENCE: usize = 8;
+/// The same for rounds that see only a part of the variables.
+const PATIENCE: usize = 100;
 
 pub(super) struct StallDetector {
     /// The violation when progress was last seen.
@@ -31,7 +32,8 @@ impl StallDetector {
     }
 
     /// Records a round that began at `violation` and lowered the objective by `gain`. If the
-    /// working set held every variable, or the gain may be rounding, the stall is `strict`.
+    /// working set held every variable, or the gain may be rounding, it is `strict`: only
+    /// a lower violation then counts as progress.
     pub(super) fn record(&mut self, violation: f64, gain: f64, strict: bool) {
         self.idle_rounds += 1;
         self.recent_gain += gain;
@@ -39,7 +41,8 @@ impl StallDetector {
         if violation < 0.9 * self.mark || self.recent_gain > 1e-5 * self.total_gain && !strict {
             (self.mark, self.idle_rounds, self.recent_gain) = (violation.min(self.mark), 0, 0.0);
         }
-        self.stalled = gain == 0.0 || self.idle_rounds >= PATIENCE[usize::from(!strict)];
+        self.stalled =
+            gain == 0.0 || self.idle_rounds >= if strict { STRICT_PATIENCE } else { PATIENCE };
     }
 
     pub(super) fn has_stalled(&self) -> bool {

@@ -7,11 +7,8 @@ use super::pairwise::Pairwise;
 use super::selection::Member;
 use crate::control::Control;
 use crate::error::Result;
-use crate::matrix::{Precision, Source};
+use crate::matrix::{KernelMatrix, Precision, Sums, Terms};
 use crate::simd::Real;
-
-/// Up to this many basic variables, a pivot costs hardly more than a pair step.
-const SMALL_BASIS: usize = 24;
 
 impl KktBounds {
     pub(super) fn of(members: &[Member]) -> Self {
@@ -32,7 +29,7 @@ pub(super) struct Goals {
 
 /// The inner solver, and what it has received about the problem in earlier rounds.
 pub(super) struct Subsolver<'a> {
-    source: &'a Source<'a>,
+    matrix: &'a dyn KernelMatrix,
     control: &'a Control<'a>,
     single: Block<f32>,
     double: Block<f64>,
@@ -47,12 +44,12 @@ pub(super) struct Subsolver<'a> {
 
 impl<'a> Subsolver<'a> {
     pub(super) fn new(
-        source: &'a Source<'a>,
+        matrix: &'a dyn KernelMatrix,
         limit: Option<u64>,
         control: &'a Control<'a>,
     ) -> Self {
         Self {
-            source,
+            matrix,
             control,
             single: Block::default(),
             double: Block::default(),
@@ -78,41 +75,41 @@ impl<'a> Subsolver<'a> {
         let start = self.iterations;
         let (mut single, mut double) =
             (std::mem::take(&mut self.single), std::mem::take(&mut self.double));
-        let (exact, rough) = (&*self.source.double, self.source.in_single(precision));
-        let finished = match rough {
+        let (matrix, control) = (self.matrix, self.control);
+        let finished = match precision {
             _ if self.direct_cost == Some(0.0) => false,
-            Some(gram) => {
-                self.by_pairs(single.load(gram, precision, members)?, members, goals.by_pairs)?
+            Precision::Single => {
+                self.by_pairs(single.load(matrix, members, control)?, members, goals.by_pairs)?
             }
-            None => self.by_pairs(
-                double.load(exact, Precision::Double, members)?,
-                members,
-                goals.by_pairs,
-            )?,
+            _ => self.by_pairs(double.load(matrix, members, control)?, members, goals.by_pairs)?,
         };
         let direct = !finished || goals.polish;
         if direct {
-            self.directly(double.load(exact, Precision::Double, members)?, members, goals.direct)?;
+            self.directly(double.load(matrix, members, control)?, members, goals.direct)?;
         }
-        self.ended_in_double = direct || rough.is_none();
+        self.ended_in_double = direct || precision != Precision::Single;
+        control.recorder.path(if precision == Precision::Single { "float32" } else { "float64" });
         (self.single, self.double) = (single, double);
         Ok(self.iterations - start)
     }
 
-    /// [`Block::update_gradients`] for the members of the last solve, as they were before it.
-    pub(super) fn update_gradients(
-        &self,
-        before: Vec<Member>,
-        changes: &[(u32, f64)],
-    ) -> Vec<Member> {
+    /// [`Block::sums`] on the block of the last solve.
+    pub(super) fn block_sums(&self, changes: &Terms) -> Result<Sums> {
         if self.ended_in_double {
-            self.double.update_gradients(before, changes)
+            self.double.sums(self.matrix, changes, self.control)
         } else {
-            self.single.update_gradients(before, changes)
+            self.single.sums(self.matrix, changes, self.control)
         }
     }
 
-    /// False once the steps have cost about as much as a direct solve would.
+    /// About how many operations a solve took: a pair step passes over the members twice, and each
+    /// value of the block is computed or copied.
+    pub(super) fn work(members: usize, steps: u64) -> f64 {
+        members as f64 * (46.0 * steps as f64 + 30.0 * members as f64)
+    }
+
+    /// Takes pair steps toward the goal. Returns false if it gave up, which it does once the
+    /// steps have cost about as much as a direct solve would.
     fn by_pairs<T: Real>(
         &mut self,
         block: &Block<T>,
@@ -123,15 +120,18 @@ impl<'a> Subsolver<'a> {
         let mut solver = Pairwise::new(block, members);
         loop {
             let free = solver.members().iter().filter(|member| member.variable.is_free()).count();
-            let basis = free.min(self.source.rank) as u64;
+            let basis = free.min(self.matrix.rank()) as u64;
             let patience = match self.direct_cost {
                 Some(cost) => (cost / (4.0 * len as f64)) as u64,
-                None => 16 * len + basis * basis / 8,
+                None => {
+                    self.control.tuning.kernel.pair_steps_per_variable * (len + basis * basis / 128)
+                }
             };
             if steps >= patience {
                 return Ok(false);
             }
-            let taken = solver.run(goal, (2 * len + 64).min(self.limit - self.iterations));
+            let limit = (2 * len + 64).min(self.limit - self.iterations);
+            let taken = self.control.recorder.time("pair steps", || solver.run(goal, limit));
             steps += taken;
             self.iterations += taken;
             self.control.check()?;
@@ -143,9 +143,11 @@ impl<'a> Subsolver<'a> {
 
     fn directly(&mut self, block: &Block<f64>, members: &mut [Member], goal: f64) -> Result<()> {
         let mut solver = ActiveSet::new(block, members);
-        self.iterations += solver.run(goal, self.limit - self.iterations, self.control)?;
-        self.direct_cost =
-            Some(if solver.largest_basis <= SMALL_BASIS { 0.0 } else { solver.work });
+        let (control, limit) = (self.control, self.limit - self.iterations);
+        control.recorder.path("active set");
+        self.iterations += control.recorder.time("pivots", || solver.run(goal, limit, control))?;
+        let is_cheap = solver.largest_basis <= control.tuning.kernel.largest_cheap_basis;
+        self.direct_cost = Some(if is_cheap { 0.0 } else { solver.work });
         Ok(())
     }
 }

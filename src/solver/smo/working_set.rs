@@ -2,14 +2,14 @@
 
 use super::KktBounds;
 use super::selection::{Member, Request};
+use crate::matrix::Costs;
+use crate::tuning::KernelTuning;
 
-/// Bounds on the variables kept between rounds. The upper one sets the memory of a kernel block.
-const KEPT: std::ops::RangeInclusive<f64> = 256.0..=2304.0;
-const FRESH: std::ops::RangeInclusive<f64> = 64.0..=1024.0;
-
-pub(super) struct WorkingSet {
+pub(super) struct WorkingSet<'a> {
+    tuning: &'a KernelTuning,
     /// The free variables of the last round, each with the round in which it joined.
     kept: Vec<(u32, usize)>,
+    /// The most variables that are kept.
     capacity: f64,
     /// The groups' multipliers in the last subproblem, once there has been one.
     multipliers: Option<[f64; 2]>,
@@ -20,15 +20,16 @@ pub(super) struct WorkingSet {
     usual_rounds: usize,
 }
 
-impl WorkingSet {
-    pub(super) fn new(samples: usize, cached: bool) -> Self {
+impl<'a> WorkingSet<'a> {
+    pub(super) fn new(samples: usize, costs: Costs, tuning: &'a KernelTuning) -> Self {
         let usual_rounds = 64 + samples / 16;
         Self {
             kept: Vec::new(),
-            capacity: 512.0,
+            tuning,
+            capacity: 2.0 * tuning.fewest_kept_variables,
             multipliers: None,
             rounds: 0,
-            cached,
+            cached: costs.favour_reuse(),
             usual_rounds,
         }
     }
@@ -56,7 +57,9 @@ impl WorkingSet {
         };
         let fresh = (factor * (active as f64).sqrt()).max(0.3 * self.kept.len() as f64);
         let overdue = (self.rounds as f64 / self.usual_rounds as f64).max(1.0);
-        let fresh = (fresh * overdue.powi(4)).clamp(*FRESH.start(), *FRESH.end()) as usize;
+        let fresh = (fresh * overdue.powi(4))
+            .clamp(self.tuning.fewest_new_variables, self.tuning.most_new_variables)
+            as usize;
         Request {
             kept: self.kept.iter().map(|kept| kept.0).collect(),
             violators: fresh,
@@ -74,7 +77,8 @@ impl WorkingSet {
                 ..0.4 => 0.8,
                 _ => 1.0,
             };
-            self.capacity = (self.capacity * factor).clamp(*KEPT.start(), *KEPT.end());
+            self.capacity = (self.capacity * factor)
+                .clamp(self.tuning.fewest_kept_variables, self.tuning.most_kept_variables);
         }
         self.kept.sort_unstable();
         let joined = |id: u32| {

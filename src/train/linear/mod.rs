@@ -7,7 +7,7 @@ use crate::control::Control;
 use crate::data::Matrix;
 use crate::error::{Result, ensure};
 use crate::formulation::Formulation;
-use crate::model::{LinearModel, Multiclass};
+use crate::model::{Model, Multiclass};
 use crate::parallel;
 use crate::solver::linear::{Design, Intercept, Penalty, Stopping};
 use plan::Plan;
@@ -43,12 +43,12 @@ pub struct LinearTask<'a> {
     /// How the intercept is found.
     pub intercept: Intercept,
     /// An earlier model to start from, where that helps. It is ignored if its shape differs.
-    pub start: Option<&'a LinearModel>,
+    pub start: Option<&'a Model>,
 }
 
 impl LinearTask<'_> {
     /// Trains until each machine's duality gap is at most `tol` times its objective.
-    pub fn fit(&self, tol: f64, max_iter: Option<u64>, control: &Control) -> Result<LinearModel> {
+    pub fn fit(&self, tol: f64, max_iter: Option<u64>, control: &Control) -> Result<Model> {
         self.check(tol)?;
         let stored = self.samples.rows() * self.samples.row_len();
         parallel::run(control, 50.0 * stored as f64, || {
@@ -63,8 +63,18 @@ impl LinearTask<'_> {
                 tol
             };
             let stopping = Stopping { tol, aim, max_iter: max_iter.unwrap_or(u64::MAX) };
-            Plan { task: self, rows: &rows, design, stopping, control }.fit()
+            Plan { task: self, rows: &rows, design, stopping, control }
+                .fit()?
+                .into_model(self.formulation())
         })
+    }
+
+    /// The kernel machine that it is the linear counterpart of.
+    fn formulation(&self) -> Formulation {
+        match self.loss {
+            LinearLoss::Tube { epsilon, .. } => Formulation::Svr { c: self.c, epsilon },
+            _ => Formulation::CSvc { c: self.c },
+        }
     }
 
     fn check(&self, tol: f64) -> Result<()> {
@@ -94,7 +104,7 @@ impl LinearTask<'_> {
         ensure!(
             outputs * size <= MOST_WEIGHTS,
             "X and y need {outputs} x {size} coefficients, and the limit is {MOST_WEIGHTS}; drop \
-             empty columns, or if y is a quantity use a regressor such as LinearSVR"
+             empty columns, or if y is a quantity use a regressor such as a linear SVR"
         );
         ensure!(self.c.is_finite(), "C must be finite, got {}", self.c);
         // C and ε have the ranges that they have in a kernel machine.

@@ -4,7 +4,7 @@ use super::{LinearLoss, LinearTask};
 use crate::control::Control;
 use crate::data::moments;
 use crate::error::{Result, ensure};
-use crate::model::{ABSENT, LinearModel};
+use crate::model::{ABSENT, Basis, DecisionFunction, LinearModel};
 use crate::solver::Certificate;
 use crate::solver::linear::{self, CrammerSinger, Design, Growth, Intercept, Loss, Stopping, Tube};
 use crate::train::task::{Labels, ONE_CLASS};
@@ -138,14 +138,22 @@ impl Plan<'_> {
 
     /// The earlier model's coefficients, if they are of use.
     fn start(&self, centre: f64) -> Vec<f64> {
-        let Some(LinearModel { weights, intercepts, .. }) = self.task.start else {
+        let Some((model, Basis::Primal { weights, .. })) =
+            self.task.start.map(|model| (model, model.basis()))
+        else {
             return Vec::new();
         };
-        let features = self.task.samples.columns();
-        if weights.len() != intercepts.len() * features || intercepts.contains(&ABSENT) {
+        let (functions, features) = (model.functions(), self.task.samples.columns());
+        if weights.columns() != features
+            || functions.iter().any(|function| function.intercept == ABSENT)
+        {
             return Vec::new();
         }
-        let outputs = weights.chunks(features).zip(intercepts);
-        outputs.flat_map(|(w, intercept)| self.design.coefficients(w, intercept - centre)).collect()
+        let of_function = |(k, function): (usize, &DecisionFunction)| {
+            let mut own = vec![0.0; features];
+            weights.row(k).for_each(|column, weight| own[column] = weight);
+            self.design.coefficients(&own, function.intercept - centre)
+        };
+        functions.iter().enumerate().flat_map(of_function).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! A kernel source that keeps the rows of the samples whose coefficients moved.
+//! A cache of the kernel rows of the samples whose coefficients moved.
 //!
 //! Held and freshly computed rows are summed in the same order, so the cache's size changes only
 //! the time that a fit takes.
@@ -8,39 +8,56 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::budget::{Budget, Slab};
-use super::held::{Held, Operand, add_rows};
+use super::held::{Held, Operand, WeightedTerms};
 use super::packed::Packed;
+use super::rounding::RawSums;
 use super::store::{Found, Store};
-use super::{Blocks, CachePlan, Gram};
+use super::{Rounding, Sums, Terms, Usage};
 use crate::control::Control;
 use crate::error::Result;
-use crate::kernel::{TILE_ROWS, TileCoefficients};
-use crate::parallel;
+use crate::kernel::TILE_ROWS;
 use crate::simd::{Buffer, Real};
+use crate::{memory, parallel};
 
 /// Rows that the cache has no room for are computed in rectangles of these sides.
 const PASS_ROWS: usize = 10 * TILE_ROWS;
 const PASS_COLUMNS: usize = 4096;
-/// Above this many operations a value, a segment's own square is completed once this share of its
-/// rows is needed.
-const COST_WORTH_COMPLETING: usize = 128;
-const COMPLETING_SHARE: f64 = 0.2;
 
-pub(super) struct Cached<'a, T: Real, B> {
-    blocks: B,
+/// What a cache gets its values from.
+pub(super) trait RowSource<'a, T: Real>: Sync {
+    /// Sets `out[i][j]` to K(columns\[j\], rows\[i\]).
+    fn fill(&self, rows: &[u32], columns: &[u32], out: &mut [&mut [T]]) -> Result<()>;
+
+    /// About how many arithmetic operations a value takes.
+    fn cost(&self) -> usize;
+
+    /// The same in a block whose rows are its columns, where half of the values may be mirrored.
+    fn cost_in_square(&self) -> usize {
+        self.cost()
+    }
+
+    /// A quicker way to fill many batches of rows at the same `columns`, if there is one.
+    fn pack(&self, _columns: &[u32], _budget: &Arc<Budget>) -> Result<Option<Packed<'a, T>>> {
+        Ok(None)
+    }
+}
+
+pub(super) struct RowCache<'a, T: Real, S> {
+    source: S,
     segments: Vec<u32>,
     budget: Arc<Budget>,
     store: Mutex<Store<T>>,
-    /// For each segment: the batches of rows computed over it, and from the second, its packed form.
-    packed: Vec<(AtomicUsize, OnceLock<Packed<T>>)>,
+    /// For each segment: the number of batches computed over it, and its packed form, which is
+    /// made for the second batch.
+    packed: Vec<(AtomicUsize, OnceLock<Packed<'a, T>>)>,
     control: &'a Control<'a>,
 }
 
-impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
-    pub(super) fn new(blocks: B, plan: &CachePlan, control: &'a Control<'a>) -> Self {
-        let (segments, budget) = (plan.segments.clone(), plan.budget.clone());
+impl<'a, T: Real, S: RowSource<'a, T>> RowCache<'a, T, S> {
+    pub(super) fn new(source: S, usage: &Usage, control: &'a Control<'a>) -> Self {
+        let (segments, budget) = (usage.segments.clone(), usage.budget.clone());
         let packed = segments.iter().map(|_| Default::default()).collect();
-        Self { blocks, segments, budget, store: Mutex::default(), packed, control }
+        Self { source, segments, budget, store: Mutex::default(), packed, control }
     }
 
     /// Each segment that the ascending `columns` touch, with its part of them.
@@ -67,16 +84,20 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
     fn fetch(&self, segment: usize, samples: &[u32], needed: usize) -> Result<Found<T>> {
         let held = self.find(segment, samples);
         let mut missing = missing(samples, &held);
+        let hits = (samples.len() - missing.len()) * needed;
+        self.control.recorder.update(|stats| stats.cache_hits += hits as u64);
         if missing.is_empty() {
             return Ok(held);
         }
         let columns = self.segments[segment]..self.segments[segment + 1];
         let room = |count| self.budget.room(count, columns.len() * size_of::<T>());
-        // A whole row is worth another's place only while most of its columns are in use.
+        // A new row is worth evicting another for only while most of its columns are in use.
         while 2 * needed >= columns.len()
             && room(missing.len()) < missing.len()
-            && self.store.lock().unwrap().evict()
-        {}
+            && self.store.lock().unwrap().evict(self.control.tuning.kernel.stale_after_lookups)
+        {
+            self.control.recorder.path("eviction");
+        }
         if 2 * missing.len() > samples.len() && self.complete_square(segment, &missing)? {
             missing.retain(|sample| !columns.contains(sample));
         }
@@ -85,23 +106,26 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
         Ok(self.find(segment, samples))
     }
 
-    /// Rows that keep coming will soon be most of their segment's own square, which is half the work
-    /// as a whole. Computes that if the `wanted` rows bring it near enough, and says whether it did.
+    /// A segment's own square costs half as much per value as separate rows do. So once a good
+    /// share of its rows is wanted, and more keep coming, this computes all that are absent. It
+    /// returns whether it did.
     fn complete_square(&self, segment: usize, wanted: &[u32]) -> Result<bool> {
-        let span = self.segments[segment]..self.segments[segment + 1];
+        let (span, tuning) =
+            (self.segments[segment]..self.segments[segment + 1], &self.control.tuning.kernel);
         let own = wanted.iter().filter(|sample| span.contains(sample)).count();
         let mirrors =
-            self.blocks.as_computed().is_some() && self.blocks.cost() > COST_WORTH_COMPLETING;
-        // It is one long step, which a time limit could not cut short.
+            self.source.cost() - self.source.cost_in_square() > tuning.least_saving_by_square;
+        // The square is one long step, which a time limit could not cut short.
         if !mirrors || 4 * own < 3 * wanted.len() || self.control.has_time_limit() {
             return Ok(false);
         }
         let all = Vec::from_iter(span);
         let absent = missing(&all, &self.peek(segment, &all));
         let needed = all.len() - absent.len().saturating_sub(own);
-        let completes = needed as f64 >= COMPLETING_SHARE * all.len() as f64
+        let completes = needed as f64 >= tuning.share_that_completes_square * all.len() as f64
             && self.budget.room(absent.len(), all.len() * size_of::<T>()) == absent.len();
         if completes {
+            self.control.recorder.path("completed square");
             self.compute(segment, &absent)?;
         }
         Ok(completes)
@@ -116,7 +140,7 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
         };
         let mut out: Vec<_> = slab.values_mut().chunks_mut(columns.len()).collect();
         if !self.fill_by_symmetry(rows, &columns, &mut out)? {
-            self.fill_segment(segment, (rows, &columns), &mut out)?;
+            self.fill_segment(segment, rows, &columns, &mut out)?;
         }
         self.store.lock().unwrap().insert(segment, rows, slab);
         Ok(())
@@ -125,19 +149,21 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
     fn fill_segment(
         &self,
         segment: usize,
-        (rows, columns): (&[u32], &[u32]),
+        rows: &[u32],
+        columns: &[u32],
         out: &mut [&mut [T]],
     ) -> Result<()> {
         let (batches, packed) = &self.packed[segment];
-        if let Some(kernel) = self.blocks.as_computed().filter(|_| rows != columns) {
-            if batches.fetch_add(1, Relaxed) == 1 {
-                Packed::new(kernel, columns, &self.budget)?.map(|made| packed.set(made));
-            }
-            if let Some(packed) = packed.get() {
-                return packed.fill(kernel, rows, out);
-            }
+        if rows == columns {
+            return self.source.fill(rows, columns, out);
         }
-        self.blocks.fill(rows, columns, out)
+        if batches.fetch_add(1, Relaxed) == 1 {
+            self.source.pack(columns, &self.budget)?.map(|made| packed.set(made));
+        }
+        match packed.get() {
+            Some(packed) => packed.fill(rows, out),
+            None => self.source.fill(rows, columns, out),
+        }
     }
 
     /// What is held of the rows of some `samples`, at some ascending `columns`.
@@ -150,7 +176,7 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
         Held { parts: parts.collect(), offsets }
     }
 
-    /// [`Blocks::fill`] for some ascending `rows`, where a column whose own row is held is read from
+    /// [`RowSource::fill`] for some ascending `rows`, where a column whose own row is held is read from
     /// that. Does nothing, and returns false, if too little would be saved.
     fn fill_by_symmetry(
         &self,
@@ -160,7 +186,9 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
     ) -> Result<bool> {
         // Reading scattered values costs a cache line each, which cheap kernels do not repay.
         let spacing = (rows[rows.len() - 1] - rows[0]) as usize / rows.len();
-        if self.blocks.cost() < 96 + 30 * spacing.min(16) {
+        let mirrors = self.source.cost_in_square() < self.source.cost();
+        let reading = self.control.tuning.kernel.mirrored_value_cost * (3 + spacing.min(16));
+        if !mirrors || self.source.cost() < reading {
             return Ok(false);
         }
         let held = self.held_against(columns, rows);
@@ -171,52 +199,64 @@ impl<'a, T: Real, B: Blocks<T>> Cached<'a, T, B> {
             return Ok(false);
         }
         if !unknown.is_empty() {
-            self.blocks.fill(rows, &unknown_columns, out)?;
+            self.source.fill(rows, &unknown_columns, out)?;
         }
+        self.control.recorder.path("mirrored rows");
         held.read_transposed([&known, &unknown], out, self.control).map(|()| true)
     }
 
-    fn accumulate_segment(
+    /// [`super::KernelMatrix::sums`].
+    pub(super) fn sums(&self, rounding: &Rounding, terms: &Terms, columns: &[u32]) -> Result<Sums> {
+        let (mut raw, weighted) =
+            (RawSums::zeros(columns.len()), WeightedTerms::new(rounding, terms));
+        let samples = Vec::from_iter(terms.iter().map(|term| term.0));
+        for (segment, part) in self.split(columns) {
+            let out = [&mut raw.values[part.clone()], &mut raw.weighted[part.clone()]];
+            self.sum_segment(segment, &samples, &weighted, &columns[part], out)?;
+        }
+        rounding.bound::<T>(raw, terms, columns)
+    }
+
+    fn sum_segment(
         &self,
         segment: usize,
-        terms: &[(u32, f64)],
+        samples: &[u32],
+        terms: &WeightedTerms<T>,
         columns: &[u32],
-        sums: &mut [f64],
+        [values, weighted]: [&mut [f64]; 2],
     ) -> Result<()> {
-        let (samples, coefficients): (Vec<u32>, Vec<f64>) = terms.iter().copied().unzip();
-        let scale = TileCoefficients::<T>::scale_of(coefficients.iter().copied());
-        let held = self.fetch(segment, &samples, columns.len())?;
+        let held = self.fetch(segment, samples, columns.len())?;
         let complete = held.iter().all(Option::is_some);
         let (height, width) =
-            if complete { (terms.len(), columns.len()) } else { (PASS_ROWS, PASS_COLUMNS) };
+            if complete { (samples.len(), columns.len()) } else { (PASS_ROWS, PASS_COLUMNS) };
+        let offsets = Vec::from_iter(columns.iter().map(|column| column - self.segments[segment]));
         let mut fresh = Buffer::default();
         for (first, held) in (0..).step_by(height).zip(held.chunks(height)) {
             let missing = missing(&samples[first..], held);
-            for (columns, sums) in columns.chunks(width).zip(sums.chunks_mut(width)) {
-                let fresh = fresh.reset(missing.len() * columns.len());
-                let mut fresh: Vec<_> = fresh.chunks_mut(columns.len()).collect();
+            for start in (0..columns.len()).step_by(width) {
+                let span = start..columns.len().min(start + width);
+                memory::require(missing.len() * span.len() * size_of::<T>())?;
+                let mut fresh =
+                    Vec::from_iter(fresh.reset(missing.len() * span.len()).chunks_mut(span.len()));
                 if !missing.is_empty() {
-                    self.blocks.fill(&missing, columns, &mut fresh)?;
+                    self.source.fill(&missing, &columns[span.clone()], &mut fresh)?;
                 }
                 let mut fresh = fresh.iter();
-                let operands = held.iter().map(|row| match row {
+                let operands = Vec::from_iter(held.iter().map(|row| match row {
                     Some(row) => Operand::Held(row.values()),
                     None => Operand::Fresh(fresh.next().expect("a row for each missing sample")),
-                });
-                let scaled = coefficients[first..].iter().map(|&c| T::of(c / scale));
-                let rows: Vec<_> = scaled.zip(operands).collect();
-                let offsets: Vec<u32> =
-                    columns.iter().map(|c| c - self.segments[segment]).collect();
-                add_rows(&rows, scale, &offsets, sums, self.control)?;
+                }));
+                let out = [&mut values[span.clone()], &mut weighted[span.clone()]];
+                terms.add_rows(first, &operands, &offsets[span], out, self.control)?;
             }
         }
         Ok(())
     }
-}
 
-impl<T: Real, B: Blocks<T>> Gram<T> for Cached<'_, T, B> {
-    fn block(&self, samples: &[u32], out: &mut [&mut [T]]) -> Result<()> {
-        // A block that spans much of its rows would be computed again as part of them.
+    /// [`super::KernelMatrix::block`].
+    pub(super) fn block(&self, samples: &[u32], out: &mut [&mut [T]]) -> Result<()> {
+        // If the block covers much of a segment, the sums that follow will need its whole rows.
+        // Fetching those first saves computing the block's values twice.
         for (segment, part) in self.split(samples) {
             if 3 * part.len() > (self.segments[segment + 1] - self.segments[segment]) as usize {
                 let mut distinct = samples.to_vec();
@@ -241,13 +281,7 @@ impl<T: Real, B: Blocks<T>> Gram<T> for Cached<'_, T, B> {
         if unknown.is_empty() || self.fill_by_symmetry(&unknown, samples, &mut unknown_out)? {
             return Ok(());
         }
-        self.blocks.fill(&unknown, samples, &mut unknown_out)
-    }
-
-    fn accumulate(&self, terms: &[(u32, f64)], columns: &[u32], sums: &mut [f64]) -> Result<()> {
-        self.split(columns).into_iter().try_for_each(|(segment, part)| {
-            self.accumulate_segment(segment, terms, &columns[part.clone()], &mut sums[part])
-        })
+        self.source.fill(&unknown, samples, &mut unknown_out)
     }
 }
 
