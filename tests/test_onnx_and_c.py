@@ -19,7 +19,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from svmrs import SVC, kernels
-from svmrs._fitted import Fitted
+from svmrs._explain.fitted import Fitted
 
 X, Y, T = blobs()
 VALUES = np.sin(X[:, 0]) + X[:, 1]

@@ -7,18 +7,18 @@ if TYPE_CHECKING:
     from . import dask as dask
     from . import kernels
     from . import plot as plot
-    from ._classifiers import SVC, NuSVC
     from ._core import simd_level
     from ._deploy.export import to_c, to_onnx
-    from ._diagnose import Diagnosis, diagnose
-    from ._findings import Finding
-    from ._libsvm import load_libsvm_model, read_libsvm, save_libsvm_model, write_libsvm
-    from ._linear import LinearSVC, LinearSVR, l1_min_c
-    from ._one_class import OneClassSVM
-    from ._persistence import load, save
-    from ._regressors import SVR, NuSVR
-    from ._search import SVCCV, SVRCV
-    from ._shapley import shapley_values
+    from ._estimators.classifiers import SVC, NuSVC
+    from ._estimators.linear import LinearSVC, LinearSVR, l1_min_c
+    from ._estimators.one_class import OneClassSVM
+    from ._estimators.regressors import SVR, NuSVR
+    from ._explain.diagnose import Diagnosis, diagnose
+    from ._explain.findings import Finding
+    from ._explain.shapley import shapley_values
+    from ._io.libsvm import load_libsvm_model, read_libsvm, save_libsvm_model, write_libsvm
+    from ._io.persistence import load, save
+    from ._selection.search import SVCCV, SVRCV
 
 __all__ = [
     "SVC",
@@ -51,18 +51,18 @@ __all__ = [
 _OPTIONAL = ("dask", "plot")
 # Names load on first use, because importing scikit-learn takes most of a second.
 _HOMES = {
-    "_classifiers": ("SVC", "NuSVC"),
+    "_estimators.classifiers": ("SVC", "NuSVC"),
     "_core": ("simd_level",),
     "_deploy.export": ("to_c", "to_onnx"),
-    "_diagnose": ("Diagnosis", "diagnose"),
-    "_findings": ("Finding",),
-    "_libsvm": ("load_libsvm_model", "read_libsvm", "save_libsvm_model", "write_libsvm"),
-    "_linear": ("LinearSVC", "LinearSVR", "l1_min_c"),
-    "_one_class": ("OneClassSVM",),
-    "_persistence": ("load", "save"),
-    "_regressors": ("SVR", "NuSVR"),
-    "_search": ("SVCCV", "SVRCV"),
-    "_shapley": ("shapley_values",),
+    "_explain.diagnose": ("Diagnosis", "diagnose"),
+    "_explain.findings": ("Finding",),
+    "_io.libsvm": ("load_libsvm_model", "read_libsvm", "save_libsvm_model", "write_libsvm"),
+    "_estimators.linear": ("LinearSVC", "LinearSVR", "l1_min_c"),
+    "_estimators.one_class": ("OneClassSVM",),
+    "_io.persistence": ("load", "save"),
+    "_estimators.regressors": ("SVR", "NuSVR"),
+    "_selection.search": ("SVCCV", "SVRCV"),
+    "_explain.shapley": ("shapley_values",),
 }
 
 if not TYPE_CHECKING:

@@ -4,7 +4,7 @@ from typing import Self, TypeAlias, final
 import numpy as np
 from numpy.typing import NDArray
 
-from ._types import Floats, KernelSpec, LinearTask, Proof, Run, Table, Task
+from ._bridge.records import Floats, KernelSpec, LinearTask, Proof, Run, Table, Task
 
 __all__ = [
     "FORMAT_VERSION",

@@ -17,9 +17,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from . import _core
-from ._inputs import as_table
-from ._machine import KernelMachine
-from ._types import Data, Run, Spread
+from ._bridge.inputs import as_table
+from ._bridge.records import Data, Run, Spread
+from ._estimators.kernel_machine import KernelMachine
 from .kernels import Kernel
 
 try:
@@ -30,7 +30,7 @@ try:
     from dask.utils import parse_timedelta
     from distributed import Client, get_client, get_worker
 
-    from ._partitions import check_same_order, check_table, row_blocks
+    from ._bridge.dask_partitions import check_same_order, check_table, row_blocks
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("svmrs.dask needs Dask: pip install 'svmrs[dask]'") from error
 

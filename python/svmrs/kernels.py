@@ -8,8 +8,8 @@ is ``1 / n_features``. Below, r is the Euclidean distance between x and z.
 from sklearn.base import BaseEstimator
 
 from . import _core
-from ._inputs import as_table
-from ._parameters import (
+from ._bridge.inputs import as_table
+from ._bridge.parameters import (
     FINITE,
     NONE,
     NOT_NEGATIVE,
@@ -19,7 +19,7 @@ from ._parameters import (
     check_parameters,
     one_of,
 )
-from ._types import Data, Floats, KernelSpec, Run
+from ._bridge.records import Data, Floats, KernelSpec, Run
 
 __all__ = [
     "ANOVA",

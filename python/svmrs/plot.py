@@ -14,12 +14,12 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from . import _drawing as draw
-from ._drawing import BLUE, INK, ORANGE, literal
-from ._fitted import Fitted
-from ._margins import Margins
-from ._parameters import check_parameters, integer
-from ._types import Data, Floats
+from ._bridge.parameters import check_parameters, integer
+from ._bridge.records import Data, Floats
+from ._explain import drawing as draw
+from ._explain.drawing import BLUE, INK, ORANGE, literal
+from ._explain.fitted import Fitted
+from ._explain.margins import Margins
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .._parameters import RULES, Rule
+from .._bridge.parameters import RULES, Rule
 
 TYPES = ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR")
 

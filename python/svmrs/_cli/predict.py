@@ -4,8 +4,8 @@ import warnings
 
 import numpy as np
 
-from .._files import DataFile, Outline, read_model, write
-from .._types import Floats, Run
+from .._bridge.records import Floats, Run
+from .._io.files import DataFile, Outline, read_model, write
 from . import report
 from .options import Parser, check_output
 

@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from .._files import DataFile, are_serial_numbers, reading
-from .._types import Data, Floats
+from .._bridge.records import Data, Floats
+from .._io.files import DataFile, are_serial_numbers, reading
 
 Interval = tuple[float, float]
 

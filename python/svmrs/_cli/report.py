@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._types import Floats
+from .._bridge.records import Floats
 
 
 def accuracy(truth: Floats, predicted: Floats) -> str:

@@ -4,8 +4,8 @@ import sys
 import warnings
 
 from .. import _core
-from .._files import DataFile, write
-from .._parameters import FINITE
+from .._bridge.parameters import FINITE
+from .._io.files import DataFile, write
 from .options import Parser, check_output
 from .ranges import Ranges
 

@@ -13,11 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._files import DataFile, Extras, integer_labels, write
-from .._notices import model_notices
-from .._parameters import FINITE, LIBSVM_KERNELS, NOT_NEGATIVE, integer
-from .._progress import progress_bar
-from .._types import Floats, LabelSpec, Run, ShowProgress, Table, Task, cache_bytes, named_kernel
+from .._bridge.notices import model_notices
+from .._bridge.parameters import FINITE, LIBSVM_KERNELS, NOT_NEGATIVE, integer
+from .._bridge.progress import progress_bar
+from .._bridge.records import (
+    Floats,
+    LabelSpec,
+    Run,
+    ShowProgress,
+    Table,
+    Task,
+    cache_bytes,
+    named_kernel,
+)
+from .._io.files import DataFile, Extras, integer_labels, write
 from . import report
 from .options import TYPES, Parser, check_output, checked
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._files import DataFile, integer_labels, write
-from .._parameters import FINITE, LIBSVM_KERNELS, RULES, Rule, integer
+from .._bridge.parameters import FINITE, LIBSVM_KERNELS, RULES, Rule, integer
+from .._io.files import DataFile, integer_labels, write
 from . import report
 from .options import Parser, check_output
 from .ranges import Ranges
@@ -38,7 +38,7 @@ def run(arguments: list[str]) -> None:
     first = int(ranges.indices[0] > 0)
 
     # Only now, so that mistakes in the arguments and the files show at once.
-    from .._libsvm import save_libsvm_model
+    from .._io.libsvm import save_libsvm_model
 
     search = _search(options).fit(ranges.features(data)[:, first:], data.labels)
     chosen = ", ".join(f"{name} = {value:g}" for name, value in search.best_params_.items())
@@ -103,7 +103,7 @@ def _each(rule: Rule) -> Rule:
 def _search(options: Namespace) -> Any:
     from sklearn.model_selection import KFold, StratifiedKFold
 
-    from .._search import SVCCV, SVRCV
+    from .._selection.search import SVCCV, SVRCV
 
     shared = {
         "Cs": options.C,

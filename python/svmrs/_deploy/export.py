@@ -3,8 +3,8 @@
 import re
 from typing import TYPE_CHECKING, Any
 
-from .._files import FilePath, write
-from .._types import Data
+from .._bridge.records import Data
+from .._io.files import FilePath, write
 from .c_source import header
 from .formulas import check_kernel
 from .plain import PlainModel

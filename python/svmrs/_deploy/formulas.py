@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._types import Data, Floats, KernelSpec
+from .._bridge.records import Data, Floats, KernelSpec
 from .plain import Classes, PlainModel
 
 KERNELS = ("linear", "poly", "rbf", "sigmoid", "laplace", "laplace_l1", "anova", "spline")

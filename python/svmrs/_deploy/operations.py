@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._types import Data, Floats
+from .._bridge.records import Data, Floats
 
 SMALLEST_NORM = 10 * float(np.finfo(np.float64).eps)
 """scikit-learn's Normalizer leaves a shorter row as it is."""

@@ -7,9 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from .._files import Outline
-from .._fitted import Fitted, dense
-from .._types import Data, Floats, KernelSpec
+from .._bridge.records import Data, Floats, KernelSpec
+from .._explain.fitted import Fitted, dense
+from .._io.files import Outline
 from .operations import Operation, Select, inputs_for
 from .steps import operations_of
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._fitted import dense, numeric
-from .._types import Data, Floats
+from .._bridge.records import Data, Floats
+from .._explain.fitted import dense, numeric
 from . import formulas
 from .operations import inputs_for
 from .plain import PlainModel

@@ -13,7 +13,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._types import Floats
+from .._bridge.records import Floats
 from .operations import Clip, Impute, Normalize, Operation, Project, Scale, Select, Shift
 
 _Operations: TypeAlias = Iterator[Operation]

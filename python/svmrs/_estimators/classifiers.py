@@ -10,9 +10,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from ._inputs import as_labels, class_weights
-from ._machine import KernelChoice, KernelMachine
-from ._types import Data, Floats, LabelSpec
+from .._bridge.inputs import as_labels, class_weights
+from .._bridge.records import Data, Floats, LabelSpec
+from .kernel_machine import KernelChoice, KernelMachine
 
 _PARAMETERS = """
     class_weight : dict, "balanced" or None, default=None

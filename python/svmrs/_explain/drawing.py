@@ -8,9 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.ndimage import gaussian_filter
 
-from ._fitted import Fitted, column_names, dense, numeric
-from ._margins import Margins, class_margins, class_numbers
-from ._types import Data, Floats
+from .._bridge.records import Data, Floats
+from .fitted import Fitted, column_names, dense, numeric
+from .margins import Margins, class_margins, class_numbers
 
 try:
     import matplotlib.pyplot as plt

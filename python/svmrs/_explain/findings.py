@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _remedies as remedies
-from ._fitted import Fitted, dense, is_sparse, numeric
-from ._margins import Margins
-from ._remedies import one_of
-from ._types import Data, Floats
+from .._bridge.records import Data, Floats
+from . import remedies
+from .fitted import Fitted, dense, is_sparse, numeric
+from .margins import Margins
+from .remedies import one_of
 
 _PROBES = 256
 """The number of rows at which the kernel is examined."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn import model_selection
 
-from . import kernels
+from .. import kernels
 
 _ARRAY_KINDS = "biufmMUO"
 _SPLITTERS = (

@@ -18,9 +18,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from ._columns import sources
-from ._fitted import Fitted, dense, is_sparse, numeric
-from ._types import Data, Floats
+from .._bridge.records import Data, Floats
+from .columns import sources
+from .fitted import Fitted, dense, is_sparse, numeric
 
 _TILE = 1 << 16
 """The size of the working arrays, which should stay in the processor's cache."""

@@ -20,8 +20,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core
-from ._types import Floats
+from .. import _core
+from .._bridge.records import Floats
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Csr: TypeAlias = tuple[Floats, NDArray[np.int32], NDArray[np.int64], tuple[int, int]]

@@ -8,13 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from . import _core
-from ._callable import KernelFunction, Samples, against_support, check_batch_independence, evaluate
-from ._estimator import Estimator
-from ._inputs import as_sparse, as_weights, by_rows, features, shape_of
-from ._notices import model_notices
-from ._types import Data, Floats, KernelSpec, Spread, Task, cache_bytes, named_kernel
-from .kernels import Kernel
+from .. import _core
+from .._bridge.callable_kernel import (
+    KernelFunction,
+    Samples,
+    against_support,
+    check_batch_independence,
+    evaluate,
+)
+from .._bridge.inputs import as_sparse, as_weights, by_rows, features, shape_of
+from .._bridge.notices import model_notices
+from .._bridge.records import Data, Floats, KernelSpec, Spread, Task, cache_bytes, named_kernel
+from ..kernels import Kernel
+from .base import Estimator
 
 # Beyond this many columns, copying Fortran order is quicker than reading its rows in place.
 _WIDEST_FORTRAN = 128

@@ -15,11 +15,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from . import _core
-from ._notices import Notice, status_notices
-from ._parameters import RULES, Rule, check_parameters
-from ._progress import progress_bar
-from ._types import Run
+from .. import _core
+from .._bridge.notices import Notice, status_notices
+from .._bridge.parameters import RULES, Rule, check_parameters
+from .._bridge.progress import progress_bar
+from .._bridge.records import Run
 
 _PARAMETERS = """
     max_time : float or None, default=None
@@ -79,7 +79,7 @@ class Estimator(BaseEstimator):
     def to_sklearn(self) -> BaseEstimator:
         """Return the equivalent fitted scikit-learn estimator, for tools such as skl2onnx."""
         # Only an export should pay for importing sklearn.svm.
-        from ._export import to_sklearn
+        from .._io.to_sklearn import to_sklearn
 
         return to_sklearn(self._predictor())
 

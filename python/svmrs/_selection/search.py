@@ -10,13 +10,13 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ._classifiers import SVC
-from ._estimator import Estimator
-from ._machine import KernelChoice
-from ._parameters import NONE, NOT_NEGATIVE, RULES, InvalidParameterError, Rule
-from ._regressors import SVR
-from ._types import Data, Floats, Run
-from ._validation import Point, Validation
+from .._bridge.parameters import NONE, NOT_NEGATIVE, RULES, InvalidParameterError, Rule
+from .._bridge.records import Data, Floats, Run
+from .._estimators.base import Estimator
+from .._estimators.classifiers import SVC
+from .._estimators.kernel_machine import KernelChoice
+from .._estimators.regressors import SVR
+from .cross_validation import Point, Validation
 
 _PARAMETERS = """
     Cs, gammas : sequence of float or None, default=None

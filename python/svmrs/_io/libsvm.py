@@ -6,8 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from . import _core
-from ._files import (
+from .. import _core
+from .._bridge.inputs import as_sparse, as_table, as_values
+from .._bridge.parameters import BOOLEAN, NONE, check_parameters, integer
+from .._bridge.records import Data
+from .._estimators.kernel_machine import KernelMachine
+from .files import (
     DataFile,
     Extras,
     FilePath,
@@ -17,11 +21,7 @@ from ._files import (
     read_model,
     write,
 )
-from ._inputs import as_sparse, as_table, as_values
-from ._machine import KernelMachine
-from ._parameters import BOOLEAN, NONE, check_parameters, integer
-from ._persistence import ESTIMATORS, in_tie_order, predictor, with_model
-from ._types import Data
+from .persistence import ESTIMATORS, in_tie_order, predictor, with_model
 
 _RULES = {"n_features": NONE | integer(1, 2**31 - 1), "zero_based": NONE | BOOLEAN}
 

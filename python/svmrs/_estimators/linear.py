@@ -9,9 +9,8 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from . import _core
-from ._estimator import Estimator
-from ._inputs import (
+from .. import _core
+from .._bridge.inputs import (
     as_labels,
     as_numbers,
     as_sparse,
@@ -22,8 +21,9 @@ from ._inputs import (
     features,
     shape_of,
 )
-from ._parameters import BOOLEAN, NONE, POSITIVE, RULES, check_parameters, one_of
-from ._types import Data, Floats, LabelSpec, LinearTask
+from .._bridge.parameters import BOOLEAN, NONE, POSITIVE, RULES, check_parameters, one_of
+from .._bridge.records import Data, Floats, LabelSpec, LinearTask
+from .base import Estimator
 
 _PARAMETERS = """
     C : float, default=1.0

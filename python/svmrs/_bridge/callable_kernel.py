@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from ._inputs import as_numbers
-from ._types import Data, Floats
+from .inputs import as_numbers
+from .records import Data, Floats
 
 _VALUES_PER_CALL = 1 << 20
 

@@ -10,10 +10,10 @@ import sklearn
 from sklearn import svm
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
-from ._files import Outline
-from ._parameters import LIBSVM_KERNELS
-from ._persistence import in_tie_order
-from ._types import Data, Floats
+from .._bridge.parameters import LIBSVM_KERNELS
+from .._bridge.records import Data, Floats
+from .files import Outline
+from .persistence import in_tie_order
 
 _PROBES = 32
 _COUPLING_ERROR = 0.03

@@ -10,13 +10,13 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from . import _core
-from ._callable import KernelFunction, Samples, evaluate
-from ._estimator import Estimator
-from ._inputs import as_table
-from ._machine import KernelMachine
-from ._types import Data, Floats, KernelSpec, Run, named_kernel
-from .kernels import Kernel
+from .. import _core
+from .._bridge.callable_kernel import KernelFunction, Samples, evaluate
+from .._bridge.inputs import as_table
+from .._bridge.records import Data, Floats, KernelSpec, Run, named_kernel
+from .._estimators.base import Estimator
+from .._estimators.kernel_machine import KernelMachine
+from ..kernels import Kernel
 
 
 def is_sparse(matrix: Data) -> bool:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
 
-from ._machine import KernelChoice, KernelMachine
-from ._types import Data, Floats
+from .._bridge.records import Data, Floats
+from .kernel_machine import KernelChoice, KernelMachine
 
 
 class OneClassSVM(OutlierMixin, KernelMachine):

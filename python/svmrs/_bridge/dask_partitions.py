@@ -12,7 +12,7 @@ import dask.array as da
 import numpy as np
 from dask.base import is_dask_collection
 
-from ._types import Data
+from .records import Data
 
 _SHUFFLE = re.compile(r"(shuffle|hash-?join)-?transfer|(disk|simple|task)shuffle|broadcastjoin")
 """The names of the tasks with which a DataFrame moves rows between partitions."""

@@ -4,9 +4,9 @@ from typing import Any, Self
 
 from sklearn.base import RegressorMixin
 
-from ._inputs import as_values
-from ._machine import KernelChoice, KernelMachine
-from ._types import Data, Floats
+from .._bridge.inputs import as_values
+from .._bridge.records import Data, Floats
+from .kernel_machine import KernelChoice, KernelMachine
 
 
 class KernelRegressor(RegressorMixin, KernelMachine):

@@ -14,7 +14,7 @@ from sklearn.utils import check_array, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from ._types import Data, Floats, Table
+from .records import Data, Floats, Table
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 

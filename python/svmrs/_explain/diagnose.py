@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._findings import Finding, find
-from ._fitted import Fitted
-from ._margins import Margins, class_numbers
-from ._types import Data, Floats
+from .._bridge.records import Data, Floats
+from .findings import Finding, find
+from .fitted import Fitted
+from .margins import Margins, class_numbers
 
 # Each task's roles, in order of increasing slack.
 _ROLES = {

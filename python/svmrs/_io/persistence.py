@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from . import _core
-from ._classifiers import SVC, NuSVC
-from ._description import NotDataError, decode, encode
-from ._estimator import Estimator
-from ._files import FilePath, Outline, reading, write
-from ._inputs import as_sparse, as_table, shape_of
-from ._linear import LinearSVC, LinearSVR
-from ._machine import KernelMachine
-from ._one_class import OneClassSVM
-from ._regressors import SVR, NuSVR
-from ._search import SVCCV, SVRCV
+from .. import _core
+from .._bridge.inputs import as_sparse, as_table, shape_of
+from .._estimators.base import Estimator
+from .._estimators.classifiers import SVC, NuSVC
+from .._estimators.kernel_machine import KernelMachine
+from .._estimators.linear import LinearSVC, LinearSVR
+from .._estimators.one_class import OneClassSVM
+from .._estimators.regressors import SVR, NuSVR
+from .._selection.search import SVCCV, SVRCV
+from .files import FilePath, Outline, reading, write
+from .json_codec import NotDataError, decode, encode
 
 ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind

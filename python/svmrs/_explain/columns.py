@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from ._fitted import Fitted, dense, is_sparse, numeric
-from ._types import Data
+from .._bridge.records import Data
+from .fitted import Fitted, dense, is_sparse, numeric
 
 _REMEDY = (
     "explain the columns that the SVM sees instead, with shapley_values(model[-1], "

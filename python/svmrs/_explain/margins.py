@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._fitted import Fitted
-from ._inputs import as_labels, as_values, as_weights
-from ._types import Data, Floats
+from .._bridge.inputs import as_labels, as_values, as_weights
+from .._bridge.records import Data, Floats
+from .fitted import Fitted
 
 
 class Constraints(NamedTuple):

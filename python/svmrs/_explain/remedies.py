@@ -1,6 +1,6 @@
 """Advice for diagnose's findings, which names only parameters that the fitted model has."""
 
-from ._fitted import Fitted
+from .fitted import Fitted
 
 
 def one_of(*actions: str | None) -> str:

@@ -7,8 +7,8 @@ import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from . import _core
-from ._files import Outline
+from .. import _core
+from .._io.files import Outline
 
 _STOPPED = "{name} stopped at {reached} (tol={tol:g}): "
 _MESSAGES = {

@@ -12,12 +12,12 @@ from sklearn.metrics import accuracy_score, check_scoring, r2_score
 from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags
 
-from . import _core
-from ._callable import Samples
-from ._fitted import is_sparse, kernel_block, numeric
-from ._inputs import class_weights
-from ._machine import KernelMachine
-from ._types import Data, Floats, Run
+from .. import _core
+from .._bridge.callable_kernel import Samples
+from .._bridge.inputs import class_weights
+from .._bridge.records import Data, Floats, Run
+from .._estimators.kernel_machine import KernelMachine
+from .._explain.fitted import is_sparse, kernel_block, numeric
 
 Point = tuple[tuple[str, float], ...]
 """A grid point's parameters, by name in alphabetical order."""

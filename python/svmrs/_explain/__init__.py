@@ -1,0 +1,1 @@
+"""The tools that explain a fitted model: diagnoses, Shapley values and drawings."""

@@ -1,0 +1,1 @@
+"""The searches over parameters, and their cross-validation."""
