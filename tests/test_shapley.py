@@ -30,10 +30,10 @@ from svmrs import (
     NuSVC,
     NuSVR,
     OneClassSVM,
-    _shapley,
     kernels,
     shapley_values,
 )
+from svmrs._explain import shapley as _shapley
 
 
 def enumerated(model, X, background):

@@ -1,14 +1,21 @@
 from collections.abc import Sequence
-from typing import Self, TypeAlias, final
+from typing import ClassVar, Final, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._bridge.records import Floats, KernelSpec, LinearTask, Proof, Run, Table, Task
+from ._bridge.records import Csr, Floats, FormulationSpec, KernelSpec, LinearTask, Run, Table, Task
 
 __all__ = [
     "FORMAT_VERSION",
+    "Certificate",
+    "DataFile",
+    "Extras",
+    "LinearFit",
     "Model",
+    "ModelFile",
+    "Outline",
+    "Status",
     "Worker",
     "available_threads",
     "fit",
@@ -19,7 +26,6 @@ __all__ = [
     "gram",
     "linear_decisions",
     "linear_model",
-    "outline",
     "pack",
     "parse_data",
     "parse_model",
@@ -27,6 +33,75 @@ __all__ = [
     "simd_level",
     "unpack",
 ]
+
+@final
+class Status:
+    CONVERGED: ClassVar[Status]
+    RAISED_NU: ClassVar[Status]
+    STALLED: ClassVar[Status]
+    ITERATION_LIMIT: ClassVar[Status]
+    TIME_LIMIT: ClassVar[Status]
+    def __eq__(self, other: object, /) -> bool: ...
+    def __hash__(self) -> int: ...
+    def __int__(self) -> int: ...
+
+@final
+class Certificate:
+    status: Final[Status]
+    violation: Final[float]
+    objective: Final[float]
+    duality_gap: Final[float]
+    iterations: Final[int]
+    def __new__(
+        cls, status: Status, violation: float, objective: float, duality_gap: float, iterations: int
+    ) -> Self: ...
+
+@final
+class Outline:
+    estimator: Final[str]
+    kernel: Final[str]
+    gamma: Final[float | None]
+    degree: Final[int]
+    coef0: Final[float]
+    order: Final[float]
+    width: Final[int]
+    present: Final[list[bool]]
+    one_vs_rest: Final[bool]
+
+@final
+class LinearFit:
+    weights: Final[Floats]
+    intercepts: Final[Floats]
+    iterations: Final[int]
+    certificate: Final[Certificate]
+
+@final
+class DataFile:
+    labels: Final[Floats]
+    values: Final[Floats]
+    indices: Final[NDArray[np.int32]]
+    starts: Final[NDArray[np.int64]]
+    largest_index: Final[int]
+    line_with_zero: Final[int | None]
+    def table(self, width: int = 0) -> Csr: ...
+
+@final
+class Extras:
+    labels: Final[list[int]]
+    laplace_scale: Final[float | None]
+    density_marks: Final[list[float]]
+    def __new__(
+        cls,
+        labels: Sequence[int],
+        laplace_scale: float | None = None,
+        density_marks: Sequence[float] = ...,
+    ) -> Self: ...
+
+@final
+class ModelFile:
+    model: Final[Model]
+    extras: Final[Extras]
+    listed_labels: Final[list[int]]
 
 @final
 class Model:
@@ -48,8 +123,11 @@ class Model:
     def renumbered(self, order: list[int]) -> Model: ...
     def iterations(self) -> NDArray[np.int64]: ...
     def sigmoids(self) -> list[tuple[float, float]]: ...
-    def gamma(self) -> float | None: ...
-    def proof(self) -> Proof: ...
+    def outline(self) -> Outline: ...
+    def certificate(self) -> Certificate | None: ...
+    def epsilon(self) -> float | None: ...
+    def splits(self) -> list[tuple[int, int | None]]: ...
+    def coefficients(self) -> Csr: ...
 
 @final
 class Worker:
@@ -58,35 +136,33 @@ class Worker:
 def fit(task: Task, run: Run) -> Model: ...
 def gamma(task: Task, run: Run) -> float | None: ...
 def gram(kernel: KernelSpec, x: Table, z: Table, run: Run) -> Floats: ...
-def fit_linear(task: LinearTask, run: Run) -> tuple[Floats, Floats, int, Proof]: ...
+def fit_linear(task: LinearTask, run: Run) -> LinearFit: ...
 def linear_decisions(queries: Table, model: tuple[Floats, Floats], run: Run) -> Floats: ...
 def search(
     task: Task,
     gammas: list[float],
-    paths: list[list[tuple[str, float, float, float]]],
+    paths: list[list[FormulationSpec]],
     folds: list[tuple[Floats, Floats, NDArray[np.uint32]]],
     with_scores: bool,
     run: Run,
-) -> list[tuple[Floats, Floats, Proof]]: ...
+) -> list[tuple[Floats, Floats, Certificate]]: ...
 def simd_level() -> str: ...
 def available_threads() -> int: ...
 
 FORMAT_VERSION: int
-_Extras: TypeAlias = tuple[Sequence[int], float | None, Sequence[float]]
 
 def pack(model: Model, class_names: list[str], description: str) -> bytes: ...
 def unpack(content: bytes) -> tuple[Model, str]: ...
 def linear_model(
-    weights: Table, intercepts: list[float], c: float, epsilon: float | None
+    weights: Table,
+    intercepts: list[float],
+    c: float,
+    epsilon: float | None,
+    certificate: Certificate | None,
 ) -> Model: ...
-def outline(model: Model) -> tuple[str, str, int, float, int, list[bool], bool]: ...
-def parse_data(
-    text: bytes,
-) -> tuple[Floats, Floats, NDArray[np.int32], NDArray[np.int64], int, int | None]: ...
+def parse_data(text: bytes) -> DataFile: ...
 def format_data(x: Table, labels: Floats, zero_based: bool, six_digits: bool) -> bytes: ...
-def parse_model(
-    text: bytes, zero_based: bool | None, least_features: int
-) -> tuple[Model, _Extras, list[int]]: ...
+def parse_model(text: bytes, zero_based: bool | None, least_features: int) -> ModelFile: ...
 def format_model(
-    model: Model, extras: _Extras, zero_based: bool, serial_numbers: list[int] | None
+    model: Model, extras: Extras, zero_based: bool, serial_numbers: list[int] | None
 ) -> bytes: ...

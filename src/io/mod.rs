@@ -6,3 +6,5 @@ mod version1;
 mod version2;
 
 pub use saved::{FORMAT_VERSION, Saved};
+#[cfg(feature = "python")]
+pub(crate) use version1::mirror;

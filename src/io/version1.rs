@@ -107,7 +107,7 @@ macro_rules! mirror {
     };
 }
 
-pub(super) use mirror;
+pub(crate) use mirror;
 
 mirror!(@from StatusRecord, Status: Converged, Stalled, IterationLimit, TimeLimit);
 mirror!(Formulation, FormulationRecord:

@@ -75,6 +75,15 @@ impl Model {
             });
         model.check().map(|()| model)
     }
+
+    /// The model with one certificate for all its functions together, which the first one holds.
+    #[cfg(feature = "python")]
+    pub(crate) fn with_certificate(mut self, mut certificate: Option<Certificate>) -> Self {
+        for function in &mut self.functions {
+            function.certificate = certificate.as_mut().map(std::mem::take);
+        }
+        self
+    }
 }
 
 /// Each query's decision values, row after row.

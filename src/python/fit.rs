@@ -10,20 +10,37 @@ use super::specs::{FormulationSpec, KernelSpec, LabelSpec};
 use crate::error::invalid;
 use crate::{Cluster, Options, Samples, Targets, Task};
 
-/// Python's `(tol, max_iter, shrinking, cache bytes)`.
 #[derive(FromPyObject)]
-pub(super) struct OptionSpec(f64, Option<u64>, bool, Option<usize>);
+struct OptionSpec {
+    tol: f64,
+    max_iter: Option<u64>,
+    shrinking: bool,
+    cache_bytes: Option<usize>,
+}
+
+#[derive(FromPyObject)]
+struct FunctionSpec {
+    samples: usize,
+    block: Py<PyAny>,
+}
+
+/// Python's `Spread`.
+#[derive(FromPyObject)]
+struct ClusterSpec {
+    starts: Vec<usize>,
+    features: usize,
+    transport: Py<PyAny>,
+}
 
 /// Everything that describes a [`Task`]. With a `kernel` the table holds features, and without one
-/// kernel values; with no table there is a `cluster`, or a sample count and a `function`.
+/// kernel values; with no table there is a `cluster`, or a kernel `function`.
 #[derive(FromPyObject)]
 pub(super) struct TaskSpec<'py> {
     formulation: FormulationSpec,
     table: Option<Table<'py>>,
     kernel: Option<KernelSpec>,
-    function: Option<(usize, Py<PyAny>)>,
-    /// The workers' first rows, the number of features, and the transport.
-    cluster: Option<(Vec<usize>, usize, Py<PyAny>)>,
+    function: Option<FunctionSpec>,
+    cluster: Option<ClusterSpec>,
     labels: Option<LabelSpec<'py>>,
     values: Option<PyReadonlyArray1<'py, f64>>,
     weights: Option<PyReadonlyArray1<'py, f64>>,
@@ -44,7 +61,7 @@ impl TaskSpec<'_> {
                 Samples::Features(matrix, family, gamma)
             }
             (Some(matrix), None, ..) => Samples::Precomputed(matrix),
-            (None, Some(kernel), _, Some((starts, features, transport))) => {
+            (None, Some(kernel), _, Some(ClusterSpec { starts, features, transport })) => {
                 let (family, gamma) = kernel.parse()?;
                 send = |messages| {
                     Ok(Python::attach(|py| transport.call1(py, (messages,))?.extract(py))?)
@@ -52,9 +69,9 @@ impl TaskSpec<'_> {
                 let cluster = Cluster { starts, features: *features, transport: &send };
                 Samples::Spread(cluster, family, gamma)
             }
-            (None, _, Some((count, function)), _) => {
-                call = |rows: &[u32], columns: &[u32]| Ok(call_kernel(function, rows, columns)?);
-                Samples::Function(*count, &call)
+            (None, _, Some(FunctionSpec { samples, block }), _) => {
+                call = |rows: &[u32], columns: &[u32]| Ok(call_kernel(block, rows, columns)?);
+                Samples::Function(*samples, &call)
             }
             _ => return Err(invalid!("a task needs samples").into()),
         };
@@ -65,7 +82,7 @@ impl TaskSpec<'_> {
         };
         let weights = self.weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
         let start = self.start.as_ref().map(|model| &model.get().0);
-        let OptionSpec(tol, max_iter, shrinking, cache_bytes) = self.options;
+        let OptionSpec { tol, max_iter, shrinking, cache_bytes } = self.options;
         let task =
             Task { formulation: self.formulation.parse()?, samples, targets, weights, start };
         work(task, Options { tol, max_iter, shrinking, cache_bytes })

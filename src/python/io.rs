@@ -1,14 +1,13 @@
 //! File formats, to and from bytes. Python opens, decompresses and replaces the files.
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use super::arrays::Table;
 use super::model::PyModel;
-use super::specs::estimator_name;
 use crate::io::Saved;
 use crate::io::libsvm::{self, Dataset, Digits, Extras, LibsvmModel};
-use crate::{Formulation, Model, Multiclass};
 
 #[pyfunction]
 pub(super) fn pack(
@@ -26,52 +25,41 @@ pub(super) fn unpack(py: Python, content: &[u8]) -> PyResult<(PyModel, String)> 
     Ok((PyModel(model), description))
 }
 
-/// A regression if there is an `epsilon`.
-#[pyfunction]
-pub(super) fn linear_model(
-    weights: Table,
-    intercepts: Vec<f64>,
-    c: f64,
-    epsilon: Option<f64>,
-) -> PyResult<PyModel> {
-    let regression = epsilon.map(|epsilon| Formulation::Svr { c, epsilon });
-    let formulation = regression.unwrap_or(Formulation::CSvc { c });
-    Ok(PyModel(Model::linear(formulation, &weights.matrix()?, &intercepts)?))
+/// A LIBSVM data file: labels, and CSR parts whose columns are the indices as written.
+#[pyclass(frozen, get_all, module = "svmrs._core")]
+pub(super) struct DataFile {
+    labels: Py<PyArray1<f64>>,
+    values: Py<PyArray1<f64>>,
+    indices: Py<PyArray1<i32>>,
+    starts: Py<PyArray1<i64>>,
+    largest_index: u32,
+    /// The first line that has the index 0.
+    line_with_zero: Option<usize>,
 }
 
-/// The fields of Python's `Outline`.
-type Outline = (&'static str, &'static str, u32, f64, usize, Vec<bool>, bool);
-
-#[pyfunction]
-pub(super) fn outline(model: &PyModel) -> Outline {
-    let model = &model.0;
-    let family = model.basis().expansion().map(|expansion| expansion.kernel.family.description());
-    let (kernel, degree, coef0) =
-        family.map_or(("precomputed", 3, 0.0), |own| (own.name, own.degree, own.coef0));
-    let (width, classes) = (model.features(), model.classes());
-    let present = classes.map(|classes| classes.present.clone()).unwrap_or_default();
-    let one_vs_rest = classes.is_some_and(|classes| classes.multiclass == Multiclass::OneVsRest);
-    (estimator_name(model.formulation()), kernel, degree, coef0, width, present, one_vs_rest)
+#[pymethods]
+impl DataFile {
+    /// The rows as a CSR table with at least `width` columns.
+    #[pyo3(signature = (width = 0))]
+    fn table<'py>(&self, py: Python<'py>, width: usize) -> PyResult<Bound<'py, PyAny>> {
+        let shape = (self.labels.bind(py).len()?, width.max(self.largest_index as usize + 1));
+        (&self.values, &self.indices, &self.starts, shape).into_bound_py_any(py)
+    }
 }
 
-type Array<'py, T> = Bound<'py, PyArray1<T>>;
-/// The fields of Python's `DataFile`.
-type DataFile<'py> =
-    (Array<'py, f64>, Array<'py, f64>, Array<'py, i32>, Array<'py, i64>, u32, Option<usize>);
-
 #[pyfunction]
-pub(super) fn parse_data<'py>(py: Python<'py>, text: &[u8]) -> PyResult<DataFile<'py>> {
+pub(super) fn parse_data(py: Python, text: &[u8]) -> PyResult<DataFile> {
     let Dataset { labels, rows } = py.detach(|| Dataset::parse(text))?;
     let indices: Vec<i32> = rows.indices.into_iter().map(|index| index as i32).collect();
     let starts: Vec<i64> = rows.starts.into_iter().map(|start| start as i64).collect();
-    Ok((
-        labels.into_pyarray(py),
-        rows.values.into_pyarray(py),
-        indices.into_pyarray(py),
-        starts.into_pyarray(py),
-        rows.largest_index,
-        rows.line_with_zero,
-    ))
+    Ok(DataFile {
+        labels: labels.into_pyarray(py).unbind(),
+        values: rows.values.into_pyarray(py).unbind(),
+        indices: indices.into_pyarray(py).unbind(),
+        starts: starts.into_pyarray(py).unbind(),
+        largest_index: rows.largest_index,
+        line_with_zero: rows.line_with_zero,
+    })
 }
 
 #[pyfunction]
@@ -87,8 +75,32 @@ pub(super) fn format_data(
     Ok(py.detach(|| libsvm::format_data(&x, labels, zero_based, digits))?)
 }
 
-/// The fields of [`Extras`].
-type ExtraFields = (Vec<i32>, Option<f64>, Vec<f64>);
+/// What a LIBSVM model file holds beside the model.
+#[pyclass(frozen, get_all, from_py_object, name = "Extras", module = "svmrs._core")]
+#[derive(Clone)]
+pub(super) struct PyExtras {
+    labels: Vec<i32>,
+    laplace_scale: Option<f64>,
+    density_marks: Vec<f64>,
+}
+
+#[pymethods]
+impl PyExtras {
+    #[new]
+    #[pyo3(signature = (labels, laplace_scale = None, density_marks = Vec::new()))]
+    fn new(labels: Vec<i32>, laplace_scale: Option<f64>, density_marks: Vec<f64>) -> Self {
+        Self { labels, laplace_scale, density_marks }
+    }
+}
+
+/// A LIBSVM model file.
+#[pyclass(frozen, get_all, module = "svmrs._core")]
+pub(super) struct ModelFile {
+    model: Py<PyModel>,
+    extras: PyExtras,
+    /// The labels in the order of the file.
+    listed_labels: Vec<i32>,
+}
 
 #[pyfunction]
 pub(super) fn parse_model(
@@ -96,21 +108,22 @@ pub(super) fn parse_model(
     text: &[u8],
     zero_based: Option<bool>,
     least_features: usize,
-) -> PyResult<(PyModel, ExtraFields, Vec<i32>)> {
+) -> PyResult<ModelFile> {
     let LibsvmModel { model, extras, listed_labels } =
         py.detach(|| libsvm::parse_model(text, zero_based, least_features))?;
-    Ok((PyModel(model), (extras.labels, extras.laplace_scale, extras.density_marks), listed_labels))
+    let extras = PyExtras::new(extras.labels, extras.laplace_scale, extras.density_marks);
+    Ok(ModelFile { model: Py::new(py, PyModel(model))?, extras, listed_labels })
 }
 
 #[pyfunction]
 pub(super) fn format_model(
     py: Python,
     model: &PyModel,
-    extras: ExtraFields,
+    extras: PyExtras,
     zero_based: bool,
     serial_numbers: Option<Vec<u32>>,
 ) -> PyResult<Vec<u8>> {
-    let (labels, laplace_scale, density_marks) = extras;
+    let PyExtras { labels, laplace_scale, density_marks } = extras;
     let extras = Extras { labels, laplace_scale, density_marks };
     let numbers = serial_numbers.as_deref();
     Ok(py.detach(|| libsvm::format_model(&model.0, &extras, zero_based, numbers))?)

@@ -5,7 +5,8 @@ use pyo3::prelude::*;
 
 use super::Run;
 use super::arrays::{Table, table};
-use super::model::{Summary, summary};
+use super::model::PyModel;
+use super::records::PyCertificate;
 use super::specs::LabelSpec;
 use crate::error::invalid;
 use crate::{
@@ -44,15 +45,17 @@ pub(super) struct LinearSpec<'py> {
     start: Option<ModelSpec<'py>>,
 }
 
-type Fitted<'py> = (Bound<'py, PyArray2<f64>>, Bound<'py, PyArray1<f64>>, u64, Summary);
+#[pyclass(frozen, get_all, module = "svmrs._core")]
+pub(super) struct LinearFit {
+    weights: Py<PyArray2<f64>>,
+    intercepts: Py<PyArray1<f64>>,
+    /// The most iterations that one problem took.
+    iterations: u64,
+    certificate: PyCertificate,
+}
 
-/// The weights, the intercepts, the most iterations that a problem took, and the certificate.
 #[pyfunction]
-pub(super) fn fit_linear<'py>(
-    py: Python<'py>,
-    task: LinearSpec,
-    run: Run,
-) -> PyResult<Fitted<'py>> {
+pub(super) fn fit_linear(py: Python, task: LinearSpec, run: Run) -> PyResult<LinearFit> {
     let LinearSpec { c, epsilon, squared, tol, max_iter, .. } = task;
     let loss = match (&task.labels, &task.values) {
         (Some(labels), _) if task.crammer_singer => {
@@ -78,7 +81,7 @@ pub(super) fn fit_linear<'py>(
     let iterations =
         functions.clone().filter_map(|own| own.certificate).map(|own| own.iterations).max();
     let intercepts = PyArray1::from_iter(py, functions.map(|function| function.intercept));
-    let certificate = summary(model.certificate().unwrap_or_default());
+    let certificate = model.certificate().unwrap_or_default().into();
     let Basis::Primal { weights, .. } = model.into_basis() else {
         unreachable!("a linear task has weights")
     };
@@ -86,7 +89,27 @@ pub(super) fn fit_linear<'py>(
     let Values::F64(values) = weights.into_values() else {
         unreachable!("the solvers work in f64")
     };
-    Ok((table(py, values.into_owned(), shape)?, intercepts, iterations.unwrap_or(0), certificate))
+    Ok(LinearFit {
+        weights: table(py, values.into_owned(), shape)?.unbind(),
+        intercepts: intercepts.unbind(),
+        iterations: iterations.unwrap_or(0),
+        certificate,
+    })
+}
+
+/// A linear estimator as a model. It is a regression if there is an `epsilon`.
+#[pyfunction]
+pub(super) fn linear_model(
+    weights: Table,
+    intercepts: Vec<f64>,
+    c: f64,
+    epsilon: Option<f64>,
+    certificate: Option<PyCertificate>,
+) -> PyResult<PyModel> {
+    let regression = epsilon.map(|epsilon| Formulation::Svr { c, epsilon });
+    let formulation = regression.unwrap_or(Formulation::CSvc { c });
+    let model = Model::linear(formulation, &weights.matrix()?, &intercepts)?;
+    Ok(PyModel(model.with_certificate(certificate.map(Into::into))))
 }
 
 #[pyfunction]

@@ -6,6 +6,7 @@ mod fit;
 mod io;
 mod linear;
 mod model;
+mod records;
 mod search;
 mod specs;
 
@@ -110,12 +111,15 @@ mod _core {
     use super::fit::{fit, gamma, gram};
     #[pymodule_export]
     use super::io::{
-        format_data, format_model, linear_model, outline, pack, parse_data, parse_model, unpack,
+        DataFile, ModelFile, PyExtras, format_data, format_model, pack, parse_data, parse_model,
+        unpack,
     };
     #[pymodule_export]
-    use super::linear::{fit_linear, linear_decisions};
+    use super::linear::{LinearFit, fit_linear, linear_decisions, linear_model};
     #[pymodule_export]
     use super::model::PyModel;
+    #[pymodule_export]
+    use super::records::{Outline, PyCertificate, PyStatus};
     #[pymodule_export]
     use super::search::search;
 

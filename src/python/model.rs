@@ -1,19 +1,21 @@
 //! The fitted model.
 
-use numpy::{PyArray1, PyArray2};
+use numpy::{IntoPyArray, PyArray1, PyArray2};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
 use super::Run;
 use super::arrays::{Table, export, table};
+use super::records::{Outline, PyCertificate};
 use crate::error::invalid;
-use crate::{Basis, Certificate, DecisionFunction, Model, Output, Queries, Status};
+use crate::{Basis, Classes, DecisionFunction, Model, Output, Queries, Status};
 
 #[pyclass(frozen, name = "Model", module = "svmrs._core")]
 pub(super) struct PyModel(pub(super) Model);
 
 impl PyModel {
-    fn per_machine<'py, T: numpy::Element>(
+    fn per_function<'py, T: numpy::Element>(
         &self,
         py: Python<'py>,
         value: impl Fn(&DecisionFunction) -> T,
@@ -104,11 +106,11 @@ impl PyModel {
     }
 
     fn intercepts<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
-        self.per_machine(py, |machine| machine.intercept)
+        self.per_function(py, |function| function.intercept)
     }
 
     fn tie_margins<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
-        self.per_machine(py, DecisionFunction::tie_margin)
+        self.per_function(py, DecisionFunction::tie_margin)
     }
 
     fn renumbered(&self, order: Vec<usize>) -> PyResult<Self> {
@@ -116,32 +118,48 @@ impl PyModel {
     }
 
     fn iterations<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
-        self.per_machine(py, |machine| machine.certificate.map_or(0, |own| own.iterations as i64))
+        self.per_function(py, |function| {
+            function.certificate.map_or(0, |own| own.iterations as i64)
+        })
     }
 
-    /// Each machine's slope and offset; none if it is not calibrated.
+    /// Each function's slope and offset; none if it is not calibrated.
     fn sigmoids(&self) -> Vec<(f64, f64)> {
-        let sigmoids = self.0.functions().iter().filter_map(|machine| machine.sigmoid);
+        let sigmoids = self.0.functions().iter().filter_map(|function| function.sigmoid);
         sigmoids.map(|sigmoid| (sigmoid.slope, sigmoid.offset)).collect()
     }
 
-    fn gamma(&self) -> Option<f64> {
-        self.0.basis().expansion().map(|expansion| expansion.kernel.gamma)
+    fn outline(&self) -> Outline {
+        Outline::of(&self.0)
     }
 
-    fn proof(&self) -> Summary {
-        self.0.certificate().map_or(("Converged".into(), f64::NAN, f64::NAN, f64::NAN), summary)
+    fn certificate(&self) -> Option<PyCertificate> {
+        self.0.certificate().map(Into::into)
     }
-}
 
-/// The status, the violation, the objective and the duality gap.
-pub(super) type Summary = (String, f64, f64, f64);
+    /// The half-width of a regression's tube, if the model knows it.
+    fn epsilon(&self) -> Option<f64> {
+        self.0.functions().first()?.epsilon
+    }
 
-pub(super) fn summary(certificate: Certificate) -> Summary {
-    (
-        format!("{:?}", certificate.status),
-        certificate.violation,
-        certificate.objective,
-        certificate.duality_gap,
-    )
+    /// The positive and the negative class of each function of a classifier.
+    fn splits(&self) -> Vec<(usize, Option<usize>)> {
+        let splits = self.0.classes().into_iter().flat_map(Classes::splits);
+        splits.map(|split| (split.positive, split.negative)).collect()
+    }
+
+    /// A CSR matrix with a row for each function and a column for each vector.
+    fn coefficients<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let (mut vectors, mut values, mut starts) = (Vec::new(), Vec::new(), vec![0]);
+        for function in self.0.functions() {
+            for &(vector, value) in function.terms.iter().filter(|term| term.1 != 0.0) {
+                vectors.push(vector as i64);
+                values.push(value);
+            }
+            starts.push(values.len() as i64);
+        }
+        let shape = (self.0.functions().len(), self.0.vector_count());
+        (values.into_pyarray(py), vectors.into_pyarray(py), starts.into_pyarray(py), shape)
+            .into_bound_py_any(py)
+    }
 }

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use super::Run;
 use super::fit::TaskSpec;
-use super::model::{Summary, summary};
+use super::records::PyCertificate;
 use super::specs::FormulationSpec;
 use crate::{Fold, Search};
 
@@ -13,7 +13,7 @@ use crate::{Fold, Search};
 type FoldSpec<'py> =
     (PyReadonlyArray1<'py, f64>, PyReadonlyArray1<'py, f64>, PyReadonlyArray1<'py, u32>);
 /// The predictions, the scores and the certificate.
-type TrialSpec<'py> = (Bound<'py, PyArray1<f64>>, Bound<'py, PyArray1<f64>>, Summary);
+type TrialSpec<'py> = (Bound<'py, PyArray1<f64>>, Bound<'py, PyArray1<f64>>, PyCertificate);
 
 #[pyfunction]
 pub(super) fn search<'py>(
@@ -40,7 +40,7 @@ pub(super) fn search<'py>(
         (
             trial.predictions.into_pyarray(py),
             trial.scores.into_pyarray(py),
-            summary(trial.certificate),
+            trial.certificate.into(),
         )
     };
     Ok(trials.into_iter().map(convert).collect())

@@ -1,4 +1,4 @@
-//! The tuples in which Python describes a kernel, a machine and labels.
+//! The named tuples in which Python describes a kernel, a machine and labels.
 
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
@@ -12,13 +12,18 @@ pub(super) enum GammaSpec {
     Rule(String),
 }
 
-/// Python's `(name, gamma, degree, coef0, order)`.
 #[derive(FromPyObject)]
-pub(super) struct KernelSpec(String, GammaSpec, u32, f64, f64);
+pub(super) struct KernelSpec {
+    name: String,
+    gamma: GammaSpec,
+    degree: u32,
+    coef0: f64,
+    order: f64,
+}
 
 impl KernelSpec {
     pub(super) fn parse(&self) -> crate::Result<(Family, Gamma)> {
-        let Self(name, gamma, degree, coef0, order) = self;
+        let Self { name, gamma, degree, coef0, order } = self;
         let gamma = match gamma {
             GammaSpec::Value(value) => Gamma::Value(*value),
             GammaSpec::Rule(rule) if rule == "scale" => Gamma::Scale,
@@ -36,13 +41,17 @@ impl KernelSpec {
     }
 }
 
-/// Python's `(name, C, nu, epsilon)`.
 #[derive(FromPyObject)]
-pub(super) struct FormulationSpec(String, f64, f64, f64);
+pub(super) struct FormulationSpec {
+    name: String,
+    c: f64,
+    nu: f64,
+    epsilon: f64,
+}
 
 impl FormulationSpec {
     pub(super) fn parse(&self) -> crate::Result<Formulation> {
-        let Self(ref name, c, nu, epsilon) = *self;
+        let Self { ref name, c, nu, epsilon } = *self;
         let all = [
             Formulation::CSvc { c },
             Formulation::NuSvc { nu },
@@ -65,23 +74,22 @@ pub(super) fn estimator_name(formulation: Formulation) -> &'static str {
     }
 }
 
-/// Python's `(labels, class weights, one-vs-rest, calibration seed)`.
 #[derive(FromPyObject)]
-pub(super) struct LabelSpec<'py>(
-    PyReadonlyArray1<'py, u32>,
-    PyReadonlyArray1<'py, f64>,
-    bool,
-    Option<u64>,
-);
+pub(super) struct LabelSpec<'py> {
+    labels: PyReadonlyArray1<'py, u32>,
+    class_weights: PyReadonlyArray1<'py, f64>,
+    one_vs_rest: bool,
+    calibration_seed: Option<u64>,
+}
 
 impl LabelSpec<'_> {
     pub(super) fn parse(&self) -> PyResult<Labels<'_>> {
-        let Self(labels, class_weights, rest, calibration) = self;
+        let Self { labels, class_weights, one_vs_rest, calibration_seed } = self;
         Ok(Labels {
             labels: labels.as_slice()?,
             class_weights: class_weights.as_slice()?,
-            multiclass: if *rest { Multiclass::OneVsRest } else { Multiclass::OneVsOne },
-            calibration: *calibration,
+            multiclass: if *one_vs_rest { Multiclass::OneVsRest } else { Multiclass::OneVsOne },
+            calibration: *calibration_seed,
         })
     }
 }

@@ -3,24 +3,23 @@
 The command line starts from here, so this imports neither scikit-learn nor SciPy.
 """
 
-import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from .. import _core
-from .._io.files import Outline
+from .._core import Status
 
 _STOPPED = "{name} stopped at {reached} (tol={tol:g}): "
 _MESSAGES = {
-    "IterationLimit": _STOPPED + "it reached max_iter={max_iter}.",
-    "TimeLimit": _STOPPED + "it reached max_time={max_time} s.",
-    "RaisedNu": "{name}: at nu={nu:g}, {overlapping} so much that the optimum is w = 0, which "
-    "classifies nothing. Only there, a larger nu was used.",
-    "Stalled": _STOPPED + "float64 arithmetic can prove nothing nearer. The likely cause is "
+    Status.ITERATION_LIMIT: _STOPPED + "it reached max_iter={max_iter}.",
+    Status.TIME_LIMIT: _STOPPED + "it reached max_time={max_time} s.",
+    Status.RAISED_NU: "{name}: at nu={nu:g}, {overlapping} so much that the optimum is w = 0, "
+    "which classifies nothing. Only there, a larger nu was used.",
+    Status.STALLED: _STOPPED + "float64 arithmetic can prove nothing nearer. The likely cause is "
     "unscaled columns, a huge C or degree, or a tiny tol or nu; scale X, for example with "
     "StandardScaler or `svmrs scale`.",
 }
-"""The message for each status of the core but "Converged". It may name any parameter."""
+"""The message for each status of the core but CONVERGED. It may name any parameter."""
 
 
 class Notice(NamedTuple):
@@ -30,25 +29,27 @@ class Notice(NamedTuple):
 
 
 def status_notices(
-    name: str, status: str, reached: str, parameters: Mapping[str, Any]
+    name: str, status: Status, reached: str, parameters: Mapping[str, Any]
 ) -> Iterator[Notice]:
     """Why a solver stopped short, if it did. `reached` says in words how near it came."""
-    if status != "Converged":
+    if status != Status.CONVERGED:
         fields = {**parameters, "name": name, "reached": reached}
         yield Notice(_MESSAGES[status].format_map(fields), about_convergence=True)
 
 
 def model_notices(name: str, model: _core.Model, parameters: Mapping[str, Any]) -> Iterator[Notice]:
     """Everything that is wrong with a kernel model that has just been fitted."""
-    status, violation, _, _ = model.proof()
-    if status == "RaisedNu":
+    if (certificate := model.certificate()) is None:
+        return
+    status, violation = certificate.status, certificate.violation
+    if status == Status.RAISED_NU:
         parameters = {**parameters, "overlapping": _overlapping(model, parameters.get("classes_"))}
     yield from status_notices(name, status, f"a KKT violation of {violation:.3g}", parameters)
     # A one-class fit measures tol against its offset. It converges with a larger violation only
     # when the offset is no more than rounding.
     if (
-        status == "Converged"
-        and Outline.of(model).estimator == "OneClassSVM"
+        status == Status.CONVERGED
+        and model.outline().estimator == "OneClassSVM"
         and violation >= parameters["tol"] * abs(model.intercepts()[0])
     ):
         yield Notice(
@@ -60,12 +61,11 @@ def model_notices(name: str, model: _core.Model, parameters: Mapping[str, Any]) 
 
 def _overlapping(model: _core.Model, classes: Any) -> str:
     """Names the first few splits whose nu had to be raised."""
-    outline = Outline.of(model)
-    names = range(len(outline.present)) if classes is None else list(classes)
-    if outline.one_vs_rest:
-        splits = [f"{name} and the rest" for name in names]
-    else:
-        splits = [f"{a} and {b}" for a, b in itertools.combinations(names, 2)]
+    names = range(len(model.outline().present)) if classes is None else list(classes)
+    splits = [
+        f"{names[a]} and the rest" if b is None else f"{names[min(a, b)]} and {names[max(a, b)]}"
+        for a, b in model.splits()
+    ]
     raised = [splits[number] for number in model.raised_nu()]
     more = f" (and {len(raised) - 3} more)" if len(raised) > 3 else ""
     return f"the classes {'; '.join(raised[:3])}{more} overlap"

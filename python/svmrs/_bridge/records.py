@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Data: TypeAlias = Any
 """An array, a list, a DataFrame or a SciPy sparse matrix."""
-Table: TypeAlias = NDArray[Any] | tuple[NDArray[Any], NDArray[Any], NDArray[Any], tuple[int, int]]
-"""A contiguous float array, or the data, indices, indptr and shape of a CSR matrix."""
+Csr: TypeAlias = tuple[NDArray[Any], NDArray[Any], NDArray[Any], tuple[int, int]]
+"""The data, indices, indptr and shape of a CSR matrix."""
+Table: TypeAlias = NDArray[Any] | Csr
+"""A contiguous float array, or a CSR matrix."""
 ShowProgress: TypeAlias = Callable[[int, int, float], None]
 """Takes the number of problems, the number solved, and the latest violation."""
-Proof: TypeAlias = tuple[str, float, float, float]
-"""The status, the violation, the objective and the duality gap."""
 
 
 class Run(NamedTuple):
@@ -66,15 +66,37 @@ class Spread(NamedTuple):
     """A DataFrame with the features' names, or None."""
 
 
+class FormulationSpec(NamedTuple):
+    """A formulation, by the name of its estimator. It ignores the parameters that it lacks."""
+
+    name: str
+    c: float = 1.0
+    nu: float = 1.0
+    epsilon: float = 0.0
+
+
+class OptionSpec(NamedTuple):
+    tol: float
+    max_iter: int | None
+    shrinking: bool
+    cache_bytes: int | None
+
+
+class FunctionSpec(NamedTuple):
+    """A kernel that Python evaluates."""
+
+    samples: int
+    block: Callable[[NDArray[np.uint32], NDArray[np.uint32]], Floats]
+    """Gives the kernel values of some rows against some columns, row after row."""
+
+
 class Task(NamedTuple):
-    formulation: tuple[str, float, float, float]
-    """The name, C, nu and epsilon."""
-    options: tuple[float, int | None, bool, int | None]
-    """tol, max_iter, shrinking and the cache's bytes."""
+    formulation: FormulationSpec
+    options: OptionSpec
     table: Table | None = None
     kernel: KernelSpec | None = None
-    function: tuple[int, Callable[[NDArray[np.uint32], NDArray[np.uint32]], Floats]] | None = None
-    cluster: tuple[list[int], int, Any] | None = None
+    function: FunctionSpec | None = None
+    cluster: Spread | None = None
     labels: LabelSpec | None = None
     values: Floats | None = None
     weights: Floats | None = None

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from .._bridge.records import Floats, Run
-from .._io.files import DataFile, Outline, read_model, write
+from .._io.files import read_data, read_model, write
 from . import report
 from .options import Parser, check_output
 
@@ -22,9 +22,10 @@ def run(arguments: list[str]) -> None:
     check_output(options.output_file, options.test_file, options.model_file)
 
     # Both files keep their indices as written, so they cannot be read with different bases.
-    data = DataFile.read(options.test_file)
-    model, extras, listed = read_model(options.model_file, True, data.largest_index + 1)
-    outline = Outline.of(model)
+    data = read_data(options.test_file)
+    file = read_model(options.model_file, True, data.largest_index + 1)
+    model, extras, listed = file.model, file.extras, file.listed_labels
+    outline = model.outline()
     if outline.kernel == "precomputed" and outline.width > data.largest_index + 1:
         raise ValueError(
             f"{options.test_file}: the model needs kernel values up to the index "

@@ -9,7 +9,8 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from .._bridge.records import Data, Floats
-from .._io.files import DataFile, are_serial_numbers, reading
+from .._core import DataFile
+from .._io.files import are_serial_numbers, reading
 
 Interval = tuple[float, float]
 

@@ -5,7 +5,7 @@ import warnings
 
 from .. import _core
 from .._bridge.parameters import FINITE
-from .._io.files import DataFile, write
+from .._io.files import read_data, write
 from .options import Parser, check_output
 from .ranges import Ranges
 
@@ -28,7 +28,7 @@ def run(arguments: list[str]) -> None:
     if options.save:
         check_output(options.save, options.data_file)
 
-    data = DataFile.read(options.data_file)
+    data = read_data(options.data_file)
     if options.restore:
         ranges = Ranges.read(options.restore)
         ranges.warn_of_unknown(data, options.data_file)

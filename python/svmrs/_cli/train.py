@@ -18,7 +18,9 @@ from .._bridge.parameters import FINITE, LIBSVM_KERNELS, NOT_NEGATIVE, integer
 from .._bridge.progress import progress_bar
 from .._bridge.records import (
     Floats,
+    FormulationSpec,
     LabelSpec,
+    OptionSpec,
     Run,
     ShowProgress,
     Table,
@@ -26,7 +28,8 @@ from .._bridge.records import (
     cache_bytes,
     named_kernel,
 )
-from .._io.files import DataFile, Extras, integer_labels, write
+from .._core import DataFile, Extras
+from .._io.files import integer_labels, read_data, write
 from . import report
 from .options import TYPES, Parser, check_output, checked
 
@@ -38,7 +41,7 @@ def run(arguments: list[str]) -> None:
     output = options.model_file or f"{Path(options.training_file).name}.model"
     if not options.folds:
         check_output(output, options.training_file)
-    problem = _Problem(DataFile.read(options.training_file), options)
+    problem = _Problem(read_data(options.training_file), options)
     if options.folds:
         predicted = problem.cross_validate(options.folds)
         lines = [f"Accuracy = {100 * np.mean(predicted == problem.targets):g}%"]
@@ -49,8 +52,12 @@ def run(arguments: list[str]) -> None:
     if problem.regression and options.probability:
         noise = _laplace_scale(problem.targets - problem.cross_validate(_NOISE_FOLDS))
     write(output, _core.format_model(model, Extras(problem.labels, noise), True, problem.serials))
-    if not options.quiet:
-        _, violation, objective, gap = model.proof()
+    if not options.quiet and (certificate := model.certificate()):
+        violation, objective, gap = (
+            certificate.violation,
+            certificate.objective,
+            certificate.duality_gap,
+        )
         print(f"optimization finished, #iter = {model.iterations().sum()}")
         print(f"objective = {objective:g}, duality gap = {gap:.3g}, violation = {violation:.3g}")
         print(f"Total nSV = {len(model.support())}")
@@ -112,8 +119,8 @@ class _Problem:
             self.table, self.serials = _kernel_matrix(data, options.training_file)
         gamma = options.gamma or 1 / max(data.largest_index, 1)
         self.task = Task(
-            (name, options.C, options.nu, options.epsilon),
-            (options.tol, None, bool(options.shrinking), cache_bytes(options.cache_size)),
+            FormulationSpec(name, options.C, options.nu, options.epsilon),
+            OptionSpec(options.tol, None, bool(options.shrinking), cache_bytes(options.cache_size)),
             table=self.table,
             kernel=named_kernel(kernel, gamma, options.degree, options.coef0),
             labels=self._classes() if name.endswith("SVC") else None,
@@ -178,7 +185,7 @@ class _Problem:
             if name == "NuSVC" and nu <= _largest_nu(sizes):
                 # A nu that suits the file may be too large for what a fold leaves of a small class.
                 nu = min(nu, _largest_nu(left[left > 0]))
-                task = task._replace(formulation=(name, C, nu, epsilon))
+                task = task._replace(formulation=FormulationSpec(name, C, nu, epsilon))
         if self.regression:
             output = "decisions"
         elif self.options.probability:

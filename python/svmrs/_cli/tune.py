@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._bridge.parameters import FINITE, LIBSVM_KERNELS, RULES, Rule, integer
-from .._io.files import DataFile, integer_labels, write
+from .._io.files import integer_labels, read_data, write
 from . import report
 from .options import Parser, check_output
 from .ranges import Ranges
@@ -24,7 +24,7 @@ def run(arguments: list[str]) -> None:
     outputs = [f"{prefix}.{kind}" for kind in ("range", "model", "predict")][: 3 if test else 2]
     for output in outputs:
         check_output(output, train, test)
-    data, test_data = DataFile.read(train), DataFile.read(test) if test else None
+    data, test_data = read_data(train), read_data(test) if test else None
     if not regression:
         integer_labels(np.unique(data.labels), ". For regression, use -s 3")
     if options.lower is None:

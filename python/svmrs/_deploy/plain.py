@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from .._bridge.records import Data, Floats, KernelSpec
 from .._explain.fitted import Fitted, dense
-from .._io.files import Outline
 from .operations import Operation, Select, inputs_for
 from .steps import operations_of
 
@@ -113,14 +112,14 @@ def classes_of(fitted: Fitted) -> Classes | None:
     if fitted.task != "classes":
         return None
     svm, count = fitted.svm, len(fitted.svm.classes_)
-    paired = count > 2 and fitted.machines()[0][1] is not None
+    paired = count > 2 and fitted.core.splits()[0][1] is not None
     break_ties = paired and bool(svm.break_ties)
     order = np.arange(count)
     sigmoids = svm._model.sigmoids() if fitted.has_support else []
     return Classes(
         labels=svm.classes_,
         paired=paired,
-        present=np.flatnonzero(Outline.of(svm._model).present) if sigmoids else order,
+        present=np.flatnonzero(svm._model.outline().present) if sigmoids else order,
         tie_order=order if break_ties else getattr(svm, "tie_order_", order),
         break_ties=break_ties,
         shows_pairs=paired and svm.decision_function_shape == "ovo",
@@ -142,7 +141,7 @@ def _groups(fitted: Fitted) -> list[Group]:
         # the partial sums, and so their rounding errors, small.
         order = np.random.default_rng(0).permutation(len(vectors))
         return [Group(vectors[order], machines, dense(coefficients).T[order])]
-    pairs, own, groups = np.array(fitted.machines()), fitted.own_classes(), []
+    pairs, own, groups = np.array(fitted.core.splits()), fitted.own_classes(), []
     for label in np.unique(own):
         members, involved = np.flatnonzero(own == label), machines[(pairs == label).any(axis=1)]
         groups.append(

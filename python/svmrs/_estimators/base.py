@@ -101,6 +101,10 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         return self
 
+    def _core_model(self) -> _core.Model:
+        """The model of a fitted estimator that does its own predicting."""
+        raise NotImplementedError
+
     def _threads(self) -> int | None:
         if self.n_jobs is None or self.n_jobs > 0:
             return self.n_jobs
@@ -137,7 +141,7 @@ class Estimator(BaseEstimator):
             self.__dict__ = before
             raise
 
-    def _warn_unless_converged(self, status: str, reached: str) -> None:
+    def _warn_unless_converged(self, status: _core.Status, reached: str) -> None:
         self._warn(status_notices(type(self).__name__, status, reached, vars(self)), stacklevel=5)
 
     def _warn(self, notices: Iterable[Notice], stacklevel: int = 4) -> None:

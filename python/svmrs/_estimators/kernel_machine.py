@@ -18,7 +18,18 @@ from .._bridge.callable_kernel import (
 )
 from .._bridge.inputs import as_sparse, as_weights, by_rows, features, shape_of
 from .._bridge.notices import model_notices
-from .._bridge.records import Data, Floats, KernelSpec, Spread, Task, cache_bytes, named_kernel
+from .._bridge.records import (
+    Data,
+    Floats,
+    FormulationSpec,
+    FunctionSpec,
+    KernelSpec,
+    OptionSpec,
+    Spread,
+    Task,
+    cache_bytes,
+    named_kernel,
+)
 from ..kernels import Kernel
 from .base import Estimator
 
@@ -118,14 +129,21 @@ class KernelMachine(Estimator):
         """The fit as the core reads it, and the samples of a callable kernel."""
         given, kernel, samples = vars(self), self.kernel, None
         task = Task(
-            (self._formulation, given.get("C", 1), given.get("nu", 1), given.get("epsilon", 0)),
-            (self.tol, self._iteration_limit(), bool(self.shrinking), cache_bytes(self.cache_size)),
+            FormulationSpec(
+                self._formulation, given.get("C", 1), given.get("nu", 1), given.get("epsilon", 0)
+            ),
+            OptionSpec(
+                self.tol,
+                self._iteration_limit(),
+                bool(self.shrinking),
+                cache_bytes(self.cache_size),
+            ),
         )
         if isinstance(X, Spread) and isinstance(kernel, str | Kernel):
             named = np.empty((0, X.features)) if X.columns is None else X.columns
             validate_data(self, named, skip_check_array=True)
             self.shape_fit_: tuple[int, ...] = (X.starts[-1], X.features)
-            task = task._replace(cluster=X[:3], kernel=self._kernel_spec(kernel))
+            task = task._replace(cluster=X, kernel=self._kernel_spec(kernel))
         elif isinstance(kernel, str | Kernel):
             table = features(self, X, reset=True)
             self.shape_fit_ = shape_of(table)
@@ -139,7 +157,7 @@ class KernelMachine(Estimator):
             def block(rows: NDArray[np.uint32], columns: NDArray[np.uint32]) -> Floats:
                 return evaluate(kernel, take(rows), take(columns)).ravel()
 
-            task = task._replace(function=(samples.shape[0], block))
+            task = task._replace(function=FunctionSpec(samples.shape[0], block))
         weights = as_weights(sample_weight, self.shape_fit_[0])
         if samples is not None and callable(kernel):
             rows = np.arange(samples.shape[0]) if weights is None else np.flatnonzero(weights)
@@ -173,12 +191,16 @@ class KernelMachine(Estimator):
         coefficients = model.dual_coefficients()
         self.dual_coef_: Data = as_sparse(coefficients) if model.is_sparse() else coefficients
         self.intercept_ = model.intercepts()
-        self.gamma_ = model.gamma()
+        self.gamma_ = model.outline().gamma
         self.n_iter_: Any = model.iterations()
         if not hasattr(self, "classes_"):
             self.n_iter_ = int(self.n_iter_[0])
-        status, self.kkt_violation_, self.objective_, self.duality_gap_ = model.proof()
-        self.fit_status_ = int(status != "Converged")
+        # An imported model has no certificate.
+        unknown = _core.Certificate(_core.Status.CONVERGED, np.nan, np.nan, np.nan, 0)
+        certificate = model.certificate() or unknown
+        self.kkt_violation_ = certificate.violation
+        self.objective_, self.duality_gap_ = certificate.objective, certificate.duality_gap
+        self.fit_status_ = int(certificate.status != _core.Status.CONVERGED)
 
     @cached_property
     def support_vectors_(self) -> Data:
@@ -202,6 +224,9 @@ class KernelMachine(Estimator):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return self._model
+
+    def _core_model(self) -> _core.Model:
+        return self._fitted()
 
     def _predict(self, X: Data, output: str) -> Floats:
         model, run = self._fitted(), self._run()

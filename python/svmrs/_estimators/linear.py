@@ -14,6 +14,7 @@ from .._bridge.inputs import (
     as_labels,
     as_numbers,
     as_sparse,
+    as_table,
     as_values,
     as_weights,
     by_rows,
@@ -92,10 +93,13 @@ class LinearMachine(Estimator):
                 start=self._model() if self.warm_start and "coef_" in vars(self) else None,
                 **self._targets(y, weights),
             )
-            coef, self.intercept_, self.n_iter_, proof = _core.fit_linear(task, run)
-            self.coef_: Data = coef if task.labels else coef[0]
-            status, gap, self.objective_, self.duality_gap_ = proof
-        self._warn_unless_converged(status, f"a relative duality gap of {gap:.3g}")
+            fit = _core.fit_linear(task, run)
+            self.coef_: Data = fit.weights if task.labels else fit.weights[0]
+            self.intercept_, self.n_iter_ = fit.intercepts, fit.iterations
+            self._certificate = certificate = fit.certificate
+            self.objective_, self.duality_gap_ = certificate.objective, certificate.duality_gap
+        reached = f"a relative duality gap of {certificate.violation:.3g}"
+        self._warn_unless_converged(certificate.status, reached)
 
     def _targets(self, y: Data, weights: Floats | None) -> dict[str, Any]:
         """The fields of the task that depend on the kind of target."""
@@ -110,6 +114,14 @@ class LinearMachine(Estimator):
         """The weights and intercepts as the core reads them. Callers may have edited either."""
         weights = np.atleast_2d(as_numbers(self._dense_coef(), "coef_"))
         return weights.ravel(), np.zeros(len(weights)) + self.intercept_
+
+    def _core_model(self) -> _core.Model:
+        weights = as_table(self.coef_ if self.coef_.ndim == 2 else self.coef_[None])
+        intercepts = (np.zeros(shape_of(weights)[0]) + self.intercept_).tolist()
+        given, certificate = self._fit_params, vars(self).get("_certificate")
+        return _core.linear_model(
+            weights, intercepts, given["C"], given.get("epsilon"), certificate
+        )
 
     def _decisions(self, X: Data) -> Floats:
         model, run = self._model(), self._run()

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._bridge.records import Data, Floats
+from .._core import Status
 from . import remedies
 from .fitted import Fitted, dense, is_sparse, numeric
 from .margins import Margins
@@ -54,7 +55,8 @@ def find(
 ) -> Iterator[Finding]:
     """The findings, with causes before their symptoms."""
     model, rows = margins.model, np.flatnonzero(margins.weights)
-    if not model.converged():
+    certificate = model.core.certificate()
+    if certificate and certificate.status != Status.CONVERGED:
         yield Finding(
             "not_converged",
             "The fit stopped before it reached the optimum.",

@@ -1,6 +1,5 @@
 """One way to read any fitted estimator, for the tools that explain it."""
 
-import itertools
 from typing import Any, Literal
 
 import numpy as np
@@ -13,10 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from .. import _core
 from .._bridge.callable_kernel import KernelFunction, Samples, evaluate
 from .._bridge.inputs import as_table
-from .._bridge.records import Data, Floats, KernelSpec, Run, named_kernel
+from .._bridge.records import Data, Floats, KernelSpec, Run
 from .._estimators.base import Estimator
 from .._estimators.kernel_machine import KernelMachine
-from ..kernels import Kernel
 
 
 def is_sparse(matrix: Data) -> bool:
@@ -93,18 +91,14 @@ class Fitted:
         self.task: Literal["classes", "values", "outliers"] = (
             "classes" if is_classifier(model) else "values" if is_regressor(model) else "outliers"
         )
+        self.core: _core.Model = self.svm._core_model()
+        outline = self.core.outline()
+        self.kernel = "callable" if vars(model).get("_function") else outline.kernel
         self.spec: KernelSpec | None = None
-        self.kernel = "linear"
-        kernel, gamma = self.parameters.get("kernel"), vars(model).get("gamma_", 0.0)
-        if isinstance(kernel, Kernel):
-            self.spec = kernel._resolve(0.0)._replace(gamma=gamma)
-        elif callable(kernel) or kernel == "precomputed":
-            self.kernel = "callable" if callable(kernel) else "precomputed"
-        elif kernel is not None:
-            degree, coef0 = self.parameters["degree"], self.parameters["coef0"]
-            self.spec = named_kernel(kernel, gamma or 0.0, degree, coef0)
-        if self.spec is not None:
-            self.kernel = self.spec.name
+        if outline.gamma is not None:
+            self.spec = KernelSpec(
+                outline.kernel, outline.gamma, outline.degree, outline.coef0, outline.order
+            )
         self.reads_columns = self.kernel not in ("precomputed", "callable")
         """Whether the kernel is a built-in one, whose samples are rows of numbers."""
 
@@ -130,24 +124,6 @@ class Fitted:
                 "model file does not hold; fit the model with svmrs"
             )
 
-    def converged(self) -> bool:
-        if self.has_support:
-            return not self.svm.fit_status_
-        # A linear estimator's tol is relative to its objective. The constant allows for rounding
-        # when the objective is zero.
-        return bool(
-            self.svm.duality_gap_ <= 2 * self.parameters["tol"] * self.svm.objective_ + 1e-12
-        )
-
-    def machines(self) -> list[tuple[int, int | None]]:
-        """A classifier's positive and negative class for each machine. None is all the others."""
-        classes = range(len(self.svm.classes_))
-        if len(classes) == 2:
-            return [(1, 0)]
-        if self.parameters["multi_class"] == "ovo":
-            return list(itertools.combinations(classes, 2))
-        return [(own, None) for own in classes]
-
     def decisions(self, X: Data) -> Floats:
         """The (n_samples, n_machines) decision values."""
         if self.has_support:
@@ -166,17 +142,8 @@ class Fitted:
 
     def coefficients(self) -> sp.csr_array:
         """The (n_machines, n_SV) dual coefficients."""
-        table = dense(self.svm.dual_coef_)
-        if self.task != "classes" or len(table) == len(self.machines()):
-            return sp.csr_array(table)
-        # One-vs-one keeps a support vector's coefficients in a row for each class but its own.
-        own = self.own_classes()
-        rows, vectors = np.nonzero(table)
-        other = rows + (rows >= own[vectors])
-        first, second = np.minimum(own[vectors], other), np.maximum(own[vectors], other)
-        machine = first * (2 * len(table) + 1 - first) // 2 + second - first - 1
-        shape = len(self.machines()), len(own)
-        return sp.csr_array((table[rows, vectors], (machine, vectors)), shape=shape)
+        *parts, shape = self.core.coefficients()
+        return sp.csr_array(tuple(parts), shape=shape)
 
     def gram(self, X: Data, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Floats:
         """A block of the kernel matrix of the training samples."""

@@ -52,16 +52,14 @@ class Margins:
         return values
 
     def _epsilon(self) -> float:
-        """The tube's half-width. For NuSVR, it is that which leaves a share ν of weight outside."""
-        if "nu" not in self.model.parameters:
-            return float(self.model.parameters["epsilon"])
-        errors = np.append(np.abs(self.targets - self.decisions[:, 0]), 0.0)
-        order = np.argsort(-errors, kind="stable")
-        outside = np.cumsum(np.append(self.weights, np.inf)[order])
-        allowed = self.model.parameters["nu"] * self.weights.sum()
-        # Where the share falls between two rows, every width between theirs is optimal.
-        ends = np.searchsorted(outside, [allowed * (1 - 1e-12), allowed * (1 + 1e-12)])
-        return float(errors[order[ends]].mean())
+        """The tube's half-width."""
+        if (epsilon := self.model.core.epsilon()) is not None:
+            return epsilon
+        # Format version 1 did not keep a NuSVR's. It is the width that leaves a share ν outside.
+        errors = np.abs(self.targets - self.decisions[:, 0])
+        order = np.argsort(-errors)
+        outside = np.cumsum(self.weights[order]) > self.model.parameters["nu"] * self.weights.sum()
+        return float(errors[order[outside]].max(initial=0.0))
 
     def _tolerance(self) -> float:
         unit = 1.0
@@ -86,7 +84,7 @@ class Margins:
                 rows = np.flatnonzero(self.targets == own)
                 yield Constraints(rows, 1 - lead[rows, own])
         else:
-            for machine, (positive, negative) in enumerate(self.model.machines()):
+            for machine, (positive, negative) in enumerate(self.model.core.splits()):
                 own = self.targets == positive
                 rows = everyone if negative is None else everyone[own | (self.targets == negative)]
                 yield Constraints(rows, 1 - np.where(own[rows], 1, -1) * values[rows, machine])
@@ -127,7 +125,7 @@ def class_margins(model: Fitted, decisions: Floats) -> Floats:
         lead: Floats = decisions - np.where(decisions == first, second, first)
         return lead
     margins = np.full((len(decisions), len(model.svm.classes_)), np.inf)
-    for values, (positive, negative) in zip(decisions.T, model.machines(), strict=True):
+    for values, (positive, negative) in zip(decisions.T, model.core.splits(), strict=True):
         margins[:, positive] = np.minimum(margins[:, positive], values)
         if negative is not None:
             margins[:, negative] = np.minimum(margins[:, negative], -values)

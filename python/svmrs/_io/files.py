@@ -1,4 +1,4 @@
-"""Reading and replacing files, and the records that the core finds in them.
+"""Reading and replacing files.
 
 The command line starts from here, so this imports neither scikit-learn nor SciPy.
 """
@@ -12,7 +12,7 @@ import shutil
 import tempfile
 import warnings
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -24,7 +24,6 @@ from .. import _core
 from .._bridge.records import Floats
 
 FilePath: TypeAlias = str | os.PathLike[str]
-Csr: TypeAlias = tuple[Floats, NDArray[np.int32], NDArray[np.int64], tuple[int, int]]
 
 
 class _Codec(NamedTuple):
@@ -92,25 +91,10 @@ def _is_stream(path: Path) -> bool:
     return descriptor or (path.exists() and not path.is_file())
 
 
-class DataFile(NamedTuple):
-    """A LIBSVM data file: labels, and CSR parts whose columns are the indices as written."""
-
-    labels: Floats
-    values: Floats
-    indices: NDArray[np.int32]
-    starts: NDArray[np.int64]
-    largest_index: int
-    line_with_zero: int | None
-    """The first line that has the index 0."""
-
-    @classmethod
-    def read(cls, path: FilePath) -> "DataFile":
-        with reading(path) as text:
-            return cls(*_core.parse_data(text))
-
-    def table(self, width: int = 0) -> Csr:
-        shape = len(self.labels), max(width, self.largest_index + 1)
-        return self.values, self.indices, self.starts, shape
+def read_data(path: FilePath) -> _core.DataFile:
+    """A LIBSVM data file."""
+    with reading(path) as text:
+        return _core.parse_data(text)
 
 
 def are_serial_numbers(column: Floats) -> bool:
@@ -122,41 +106,14 @@ def are_serial_numbers(column: Floats) -> bool:
     return bool((np.diff(numbers) == 1).all() if len(numbers) > 1 else numbers[0] == 1)
 
 
-class Extras(NamedTuple):
-    """What a LIBSVM model file holds beside the core's model."""
-
-    labels: Sequence[int] = ()
-    laplace_scale: float | None = None
-    density_marks: Sequence[float] = ()
-
-
-def read_model(
-    path: FilePath, zero_based: bool | None, least_features: int
-) -> tuple[_core.Model, Extras, list[int]]:
-    """A LIBSVM model file's model, its extras, and its labels in the order of the file."""
+def read_model(path: FilePath, zero_based: bool | None, least_features: int) -> _core.ModelFile:
+    """A LIBSVM model file."""
     with reading(path) as text:
-        model, fields, listed = _core.parse_model(text, zero_based, least_features)
+        file = _core.parse_model(text, zero_based, least_features)
     # svm-train ends every line, and nothing else shows a cut in the last support vector.
     if not text.rstrip(b" \t").endswith((b"\n", b"\r")):
         warnings.warn(f"{path} has no final newline, so it may be truncated", stacklevel=3)
-    return model, Extras(*fields), listed
-
-
-class Outline(NamedTuple):
-    """What a model of the core says about itself, whatever its estimator's parameters now are."""
-
-    estimator: str
-    kernel: str
-    degree: int
-    coef0: float
-    width: int
-    present: list[bool]
-    """Whether each class had any weight in training."""
-    one_vs_rest: bool
-
-    @classmethod
-    def of(cls, model: _core.Model) -> "Outline":
-        return cls(*_core.outline(model))
+    return file
 
 
 def integer_labels(labels: NDArray[Any], remedy: str = "") -> list[int]:

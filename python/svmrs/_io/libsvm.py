@@ -10,17 +10,9 @@ from .. import _core
 from .._bridge.inputs import as_sparse, as_table, as_values
 from .._bridge.parameters import BOOLEAN, NONE, check_parameters, integer
 from .._bridge.records import Data
+from .._core import DataFile, Extras
 from .._estimators.kernel_machine import KernelMachine
-from .files import (
-    DataFile,
-    Extras,
-    FilePath,
-    Outline,
-    are_serial_numbers,
-    integer_labels,
-    read_model,
-    write,
-)
+from .files import FilePath, are_serial_numbers, integer_labels, read_data, read_model, write
 from .persistence import ESTIMATORS, in_tie_order, predictor, with_model
 
 _RULES = {"n_features": NONE | integer(1, 2**31 - 1), "zero_based": NONE | BOOLEAN}
@@ -54,7 +46,7 @@ def read_libsvm(
     """
     check_parameters("read_libsvm", locals(), _RULES)
     paths = [os.fspath(name) for name in (path, *more)]
-    files = [DataFile.read(name) for name in paths]
+    files = [read_data(name) for name in paths]
     first = _first_index(paths, files, n_features, zero_based)
     used = max(1, *(file.largest_index + 1 - first for file in files))
     width = n_features or used
@@ -128,15 +120,16 @@ def load_libsvm_model(
         vector has that index.
     """
     check_parameters("load_libsvm_model", locals(), _RULES)
-    model, extras, _ = read_model(path, zero_based, n_features or 0)
-    outline = Outline.of(model)
+    file = read_model(path, zero_based, n_features or 0)
+    model, extras = file.model, file.extras
+    outline = model.outline()
     if outline.width > (n_features or outline.width):
         raise ValueError(f"{path}: the model uses {outline.width} features, not only {n_features}")
     estimator = ESTIMATORS[outline.estimator](
         kernel=outline.kernel, degree=outline.degree, coef0=outline.coef0
     )
     if outline.kernel not in ("linear", "precomputed"):
-        estimator.gamma = model.gamma()
+        estimator.gamma = outline.gamma
     estimator.n_features_in_ = outline.width
     rows = outline.width if outline.kernel == "precomputed" else len(model.support())
     estimator.shape_fit_ = rows, outline.width

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from .. import _core
-from .._bridge.inputs import as_sparse, as_table, shape_of
+from .._bridge.inputs import as_sparse, shape_of
 from .._estimators.base import Estimator
 from .._estimators.classifiers import SVC, NuSVC
 from .._estimators.kernel_machine import KernelMachine
@@ -17,7 +17,7 @@ from .._estimators.linear import LinearSVC, LinearSVR
 from .._estimators.one_class import OneClassSVM
 from .._estimators.regressors import SVR, NuSVR
 from .._selection.search import SVCCV, SVRCV
-from .files import FilePath, Outline, reading, write
+from .files import FilePath, reading, write
 from .json_codec import NotDataError, decode, encode
 
 ESTIMATORS: dict[str, Any] = {
@@ -40,7 +40,7 @@ def save(model: Estimator, path: FilePath) -> None:
     inner = predictor(model)
     description = json.dumps(_describe(model), allow_nan=False, separators=(",", ":"))
     labels = [str(label) for label in getattr(inner, "classes_", np.empty(0)).tolist()]
-    write(path, _core.pack(_core_model(inner), labels, description))
+    write(path, _core.pack(inner._core_model(), labels, description))
 
 
 def load(path: FilePath) -> Any:
@@ -81,15 +81,6 @@ def in_tie_order(machine: Any) -> Any:
     listed, order = copy.copy(machine), machine.tie_order_
     listed.classes_, listed.class_weight_ = machine.classes_[order], machine.class_weight_[order]
     return with_model(listed, machine._model.renumbered(order.tolist()))
-
-
-def _core_model(estimator: Any) -> _core.Model:
-    if isinstance(estimator, KernelMachine):
-        return estimator._model
-    coef, given = estimator.coef_, estimator._fit_params
-    weights = as_table(coef if coef.ndim == 2 else coef[None])
-    intercepts = np.ravel(estimator.intercept_).tolist()
-    return _core.linear_model(weights, intercepts, given["C"], given.get("epsilon"))
 
 
 def _describe(estimator: Any) -> dict[str, Any]:
@@ -150,7 +141,7 @@ def _restore(description: dict[str, Any], model: _core.Model) -> Any:
     if "best" in description:
         estimator.best_estimator_ = _restore(description["best"], model)
         return estimator
-    outline = Outline.of(model)
+    outline = model.outline()
     sizes = estimator.n_features_in_, len(estimator.classes_) if is_classifier(estimator) else 0
     if sizes != (outline.width, len(outline.present)):
         raise ValueError("its features or classes are not those of the model")
@@ -165,4 +156,5 @@ def _restore(description: dict[str, Any], model: _core.Model) -> Any:
         raise ValueError("the model is not a set of weight vectors")
     coef = as_sparse(weights) if isinstance(weights, tuple) else weights
     estimator.coef_ = coef if is_classifier(estimator) else coef[0]
+    estimator._certificate = model.certificate()
     return estimator

@@ -12,7 +12,6 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from .._bridge.parameters import LIBSVM_KERNELS
 from .._bridge.records import Data, Floats
-from .files import Outline
 from .persistence import in_tie_order
 
 _PROBES = 32
@@ -43,7 +42,7 @@ def to_sklearn(source: Any) -> BaseEstimator:
 
 
 def _check_expressible(source: Any) -> None:
-    outline = Outline.of(source._model)
+    outline = source._model.outline()
     if source._function is not None or outline.kernel not in LIBSVM_KERNELS:
         kernel = source._function[0] if source._function else outline.kernel
         known = ", ".join(LIBSVM_KERNELS)
@@ -80,14 +79,14 @@ def _shared_parameters(source: Any, twin: Any) -> dict[str, Any]:
 
 def _kernel_twin(source: Any) -> Any:
     model = source._model
-    outline = Outline.of(model)
+    outline = model.outline()
     twin = getattr(svm, outline.estimator)(kernel="linear")
     calibrated = bool(model.sigmoids())
     if calibrated:
         twin.set_params(probability=True)
     # A stand-in fit sets whichever private attributes this release of scikit-learn expects.
     twin.fit(np.arange(10.0)[:, None], np.arange(10) // 5)
-    gamma, linear = model.gamma() or 0.0, outline.kernel == "linear"
+    gamma, linear = outline.gamma or 0.0, outline.kernel == "linear"
     twin.set_params(**_shared_parameters(source, twin))
     twin.set_params(kernel=outline.kernel, degree=outline.degree, gamma=gamma, coef0=outline.coef0)
 

@@ -15,7 +15,7 @@ from sklearn.utils import get_tags
 from .. import _core
 from .._bridge.callable_kernel import Samples
 from .._bridge.inputs import class_weights
-from .._bridge.records import Data, Floats, Run
+from .._bridge.records import Data, Floats, FormulationSpec, Run
 from .._estimators.kernel_machine import KernelMachine
 from .._explain.fitted import is_sparse, kernel_block, numeric
 
@@ -52,7 +52,7 @@ class Validation:
         if not self.splits:
             raise ValueError(f"cv={cv!r} gave no splits")
         self.scorer = None if scoring is None else check_scoring(template, scoring)
-        self.status, self.violation = "Converged", 0.0
+        self.status, self.violation = _core.Status.CONVERGED, 0.0
 
     def kernel_scale(self, gamma: float | None) -> float:
         """The typical squared distance between two rows in the kernel's feature space.
@@ -81,23 +81,26 @@ class Validation:
         """Each point's score on each split."""
         gammas, costs = list(axes.get("gamma", ())), sorted(axes["C"])
         epsilons = axes.get("epsilon", [0.0])
-        name = self.task.formulation[0]
-        paths = [[(name, C, 1.0, epsilon) for C in costs] for epsilon in epsilons]
+        name = self.task.formulation.name
+        paths = [[FormulationSpec(name, C, epsilon=epsilon) for C in costs] for epsilon in epsilons]
         folds = [self._fold(train, test) for train, test in self.splits]
         scorer = self.scorer
         trials = _core.search(self.task, gammas, paths, folds, scorer is not None, run)
         scores: dict[Point, list[float]] = {}
         order = itertools.product(gammas or [0.0], self.splits, epsilons, costs)
         held_out = {id(split): self.part(split[1], split[0]) for split in self.splits if scorer}
-        for (gamma, split, epsilon, C), (predictions, values, proof) in zip(
+        for (gamma, split, epsilon, C), (predictions, values, certificate) in zip(
             order, trials, strict=True
         ):
             given = ("C", C), ("epsilon", epsilon), ("gamma", gamma)
             point = tuple(item for item in given if item[0] in axes)
             model = Replay(self, point, split[0], held_out.get(id(split)), predictions, values)
             scores.setdefault(point, []).append(self._apply(scorer, model, split[1]))
-            if proof[0] != "Converged" and proof[1] >= self.violation:
-                self.status, self.violation = proof[:2]
+            if (
+                certificate.status != _core.Status.CONVERGED
+                and certificate.violation >= self.violation
+            ):
+                self.status, self.violation = certificate.status, certificate.violation
         return scores
 
     def _fold(
