@@ -116,7 +116,10 @@ impl<'a, T: Real, S: RowSource<'a, T>> RowCache<'a, T, S> {
         let mirrors =
             self.source.cost() - self.source.cost_in_square() > tuning.least_saving_by_square;
         // The square is one long step, which a time limit could not cut short.
-        if !mirrors || 4 * own < 3 * wanted.len() || self.control.has_time_limit() {
+        if !mirrors
+            || (own as f64) < tuning.square_own_share * wanted.len() as f64
+            || self.control.has_time_limit()
+        {
             return Ok(false);
         }
         let all = Vec::from_iter(span);

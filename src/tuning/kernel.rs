@@ -29,6 +29,8 @@ thresholds! {
         least_saving_by_square: usize = 64,
         /// The share of a segment's rows that must be wanted before its square is computed.
         share_that_completes_square: f64 = 0.2,
+        /// The share of the wanted rows that must be the segment's own, as they are in a two-class fit.
+        square_own_share: f64 = 0.75,
         /// In operations. What it costs to read a value from its mirror image in another cached
         /// row, for each place between neighbouring values there.
         mirrored_value_cost: usize = 32,

@@ -22,9 +22,13 @@ impl<'a> Noise<'a> {
         self.variance += self.of_sum(changes, precision).powi(2);
     }
 
-    /// The usual error of these members' gradient.
-    pub(super) fn at(&self, members: &[Member]) -> f64 {
-        self.variance.sqrt() * self.mean_factor(members.iter().map(|member| member.sample))
+    /// The usual error of these members' gradient; if there are none, of the support vectors'.
+    pub(super) fn at(&self, members: &[Member], Coefficients(terms): &Coefficients) -> f64 {
+        let factor = match members {
+            [] => self.mean_factor(terms.iter().map(|term| term.0)),
+            _ => self.mean_factor(members.iter().map(|member| member.sample)),
+        };
+        self.variance.sqrt() * factor
     }
 
     /// The least difference of gradients that `f64` can resolve at these coefficients.

@@ -190,8 +190,11 @@ impl<'a> Solver<'a> {
     }
 
     fn next_step(&self, Selection { kkt, members }: &Selection) -> Step {
-        let (violation, noise, counts) =
-            (kkt.violation(), self.noise.at(members), self.shard.counts());
+        let (violation, noise, counts) = (
+            kkt.violation(),
+            self.noise.at(members, &self.state.coefficients),
+            self.shard.counts(),
+        );
         let is_first = self.working_set.rounds == 0;
         // A cold start is given one round, so that even the shortest fit has support vectors.
         if self.smo.control.out_of_time()
@@ -317,7 +320,8 @@ impl<'a> Solver<'a> {
         &mut self,
         Selection { kkt, members }: &Selection,
     ) -> Result<Option<(Certified, Status)>> {
-        let trusted = !self.smo.settings.certify && self.noise.at(members) < self.tolerance(kkt);
+        let trusted = !self.smo.settings.certify
+            && self.noise.at(members, &self.state.coefficients) < self.tolerance(kkt);
         let certified = if trusted { Certified::trusting(*kkt) } else { self.prove(kkt)? };
         let violation =
             if self.smo.settings.certify { certified.proven } else { certified.kkt }.violation();
