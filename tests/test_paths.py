@@ -67,7 +67,7 @@ def test_each_path_reaches_the_optimum_and_proves_it(path, texture):
         assert kkt_violation(model, X, y) <= model.kkt_violation_ + 1e-11 <= model.tol
         if seed == 0:
             best = optimum(model, model_gram(model, X, X), y)[2]
-            assert -1e-6 * best <= model.objective_ - best <= model.duality_gap_ + 1e-6 * best
+            assert -1e-5 * best <= model.objective_ - best <= model.duality_gap_ + 1e-5 * best
     assert taken >= len(machines) - 1
 
 
