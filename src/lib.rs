@@ -44,7 +44,8 @@ pub use formulation::Formulation;
 pub use kernel::{Family, FamilyDescription, Gamma, Kernel, Metric};
 pub use matrix::KernelFunction;
 pub use model::{
-    Basis, Classes, DecisionFunction, Expansion, Model, Multiclass, Output, Queries, Split, Support,
+    Basis, Classes, DecisionFunction, Expansion, Model, Multiclass, Norm, Output, Queries, Split,
+    Step, Support,
 };
 pub use parallel::available_threads;
 pub use selection::{Fold, Search, Trial};

@@ -5,7 +5,7 @@
 use fastrand::Rng;
 use svmrs::io::Saved;
 use svmrs::io::libsvm::{Dataset, Digits, format_data, format_model, parse_model};
-use svmrs::{Control, Matrix, Model, Order, Output, Queries};
+use svmrs::{Control, Matrix, Model, Norm, Order, Output, Queries, Step};
 
 const WORDS: &str = "0 1 2 3 -1 : 0: 1e308 1e-320 nan inf 2147483646 2147483647 4294967296 \
     99999999999999999999 # qid:1 , . + SV precomputed linear one_class probA \u{feff} \r \n \t";
@@ -110,6 +110,20 @@ fn libsvm_model_files() {
     });
 }
 
+/// The file of the model after a step of each kind, if it has the two features that these give.
+fn with_every_step(bytes: &[u8]) -> Option<Vec<u8>> {
+    let steps = vec![
+        Step::Impute { missing: f64::NAN, fills: vec![1.0; 3], flagged: vec![2] },
+        Step::Shift(vec![1.0; 4]),
+        Step::Scale(vec![2.0; 4]),
+        Step::Select { columns: vec![3, 0, 1], width: 4 },
+        Step::Project { components: vec![0.5; 6], width: 3 },
+        Step::Normalize(Norm::L2),
+        Step::Clip { low: 0.0, high: 1.0 },
+    ];
+    Some(Model::from_bytes(bytes).unwrap().with_steps(steps).ok()?.to_bytes())
+}
+
 /// The damage gets a true length and checksum, so that it reaches the checks behind those.
 #[test]
 fn saved_models() {
@@ -117,7 +131,11 @@ fn saved_models() {
     let mut paths = Vec::from_iter(files.filter(|path| path.extension().unwrap() == "svmrs"));
     paths.sort();
     let bare = |path| Model::from_bytes(&std::fs::read(path).unwrap()).unwrap().to_bytes();
-    let whole = Vec::from_iter(paths.iter().map(bare));
+    let mut whole = Vec::from_iter(paths.iter().map(bare));
+    let pipelines =
+        Vec::from_iter(whole.iter().step_by(3).filter_map(|bytes| with_every_step(bytes)));
+    assert!(!pipelines.is_empty());
+    whole.extend(pipelines);
     let bodies = Vec::from_iter(whole.iter().map(|bytes| bytes[20..bytes.len() - 4].to_vec()));
     fuzz(&bodies, |body| {
         let mut bytes = [&whole[0][..12], &(body.len() as u64).to_le_bytes(), &body].concat();

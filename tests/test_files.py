@@ -16,7 +16,6 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
-from sklearn.pipeline import make_pipeline
 from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM, _core, kernels
 
 KEPT = Path(__file__).parent / "models"
@@ -146,7 +145,6 @@ class Subclass(SVC):
         (lambda: SVC(), NotFittedError, "not fitted"),
         (lambda: SVC(kernel=dot).fit(X, y), TypeError, "kernel <function dot"),
         (lambda: Subclass().fit(X, y), TypeError, "subclass Subclass"),
-        (lambda: make_pipeline(SVC()).fit(X, y), TypeError, "Pipeline"),
     ],
 )
 def test_what_needs_code_is_refused_but_pickles(make, error, message, path):

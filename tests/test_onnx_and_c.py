@@ -140,8 +140,14 @@ def test_every_kernel(kernel, dtype, agrees):
     agrees(SVC(kernel=kernel, C=0.4).fit(abs(X) / 3, Y), abs(T) / 3, dtype)
 
 
-def test_precomputed_and_sparse(agrees):
+def test_a_precomputed_kernel(agrees):
     agrees(SVC(kernel="precomputed").fit(kernels.RBF()(X), Y), kernels.RBF()(T, X))
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_compressed_models(kernel, agrees):
+    model = SVC(kernel=kernel, **CALIBRATED).fit(X, Y, sample_weight=Y != 2)
+    agrees(svmrs.compress(model, X, n_vectors=3))
 
 
 def test_sparse_vectors(agrees):

@@ -8,7 +8,9 @@ if TYPE_CHECKING:
     from . import kernels
     from . import plot as plot
     from ._core import simd_level
+    from ._deploy.compression.api import compress
     from ._deploy.export import to_c, to_onnx
+    from ._deploy.from_sklearn import from_sklearn
     from ._estimators.classifiers import SVC, NuSVC
     from ._estimators.linear import LinearSVC, LinearSVR, l1_min_c
     from ._estimators.one_class import OneClassSVM
@@ -32,7 +34,9 @@ __all__ = [
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
+    "compress",
     "diagnose",
+    "from_sklearn",
     "kernels",
     "l1_min_c",
     "load",
@@ -53,7 +57,9 @@ _OPTIONAL = ("dask", "plot")
 _HOMES = {
     "_estimators.classifiers": ("SVC", "NuSVC"),
     "_core": ("simd_level",),
+    "_deploy.compression.api": ("compress",),
     "_deploy.export": ("to_c", "to_onnx"),
+    "_deploy.from_sklearn": ("from_sklearn",),
     "_explain.diagnose": ("Diagnosis", "diagnose"),
     "_explain.findings": ("Finding",),
     "_io.libsvm": ("load_libsvm_model", "read_libsvm", "save_libsvm_model", "write_libsvm"),

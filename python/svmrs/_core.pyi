@@ -5,6 +5,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._bridge.records import Csr, Floats, FormulationSpec, KernelSpec, LinearTask, Run, Table, Task
+from ._deploy.assembly import Parts
+from ._pipeline.operations import Operation
 
 __all__ = [
     "FORMAT_VERSION",
@@ -17,6 +19,7 @@ __all__ = [
     "Outline",
     "Status",
     "Worker",
+    "assemble",
     "available_threads",
     "fit",
     "fit_linear",
@@ -29,9 +32,11 @@ __all__ = [
     "pack",
     "parse_data",
     "parse_model",
+    "projections",
     "search",
     "simd_level",
     "unpack",
+    "with_steps",
 ]
 
 @final
@@ -153,6 +158,9 @@ FORMAT_VERSION: int
 
 def pack(model: Model, class_names: list[str], description: str) -> bytes: ...
 def unpack(content: bytes) -> tuple[Model, str]: ...
+def assemble(parts: Parts) -> Model: ...
+def with_steps(model: Model, operations: Sequence[Operation]) -> Model: ...
+def projections(model: Model) -> list[Floats]: ...
 def linear_model(
     weights: Table,
     intercepts: list[float],

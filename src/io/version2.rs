@@ -13,7 +13,9 @@ use crate::calibration::Sigmoid;
 use crate::data::{Matrix, Order, Values};
 use crate::error::{Result, ensure, invalid};
 use crate::kernel::{Family, FamilyDescription, Kernel};
-use crate::model::{Basis, Classes, DecisionFunction, Expansion, Model, Multiclass, Support};
+use crate::model::{
+    Basis, Classes, DecisionFunction, Expansion, Model, Multiclass, Norm, Step, Support,
+};
 use crate::solver::{Certificate, Status};
 
 #[derive(Serialize, Deserialize)]
@@ -27,7 +29,28 @@ struct Body<'a> {
     /// The training row of each vector, and the number of training rows.
     support: Option<(Cow<'a, [u32]>, u32)>,
     functions: Vec<FunctionRecord<'a>>,
+    steps: Vec<StepRecord<'a>>,
 }
+
+#[derive(Serialize, Deserialize)]
+enum StepRecord<'a> {
+    Shift(Cow<'a, [f64]>),
+    Scale(Cow<'a, [f64]>),
+    Clip { low: f64, high: f64 },
+    Normalize(NormRecord),
+    Impute { missing: f64, fills: Cow<'a, [f64]>, flagged: Cow<'a, [u32]> },
+    Select { columns: Cow<'a, [u32]>, width: u32 },
+    Project { components: Cow<'a, [f64]>, width: u32 },
+}
+
+#[derive(Serialize, Deserialize)]
+enum NormRecord {
+    L1,
+    L2,
+    Max,
+}
+
+mirror!(Norm, NormRecord: L1, L2, Max);
 
 /// What the functions predict.
 #[derive(Serialize, Deserialize)]
@@ -148,6 +171,7 @@ pub(super) fn encode(
             .support()
             .map(|support| (support.rows.as_slice().into(), support.training_rows as u32)),
         functions: model.functions().iter().map(FunctionRecord::new).collect(),
+        steps: model.steps().iter().map(StepRecord::new).collect(),
     };
     postcard::to_extend(&body, bytes).expect("the records have known lengths")
 }
@@ -183,10 +207,44 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Saved> {
     let functions = body.functions.into_iter().map(FunctionRecord::restore).collect();
     let model = Model::new(body.formulation.into(), classes, functions, basis, support)?;
     Ok(Saved {
-        model,
+        model: model.after(body.steps.into_iter().map(StepRecord::restore).collect())?,
         class_names: body.class_names.into_owned(),
         description: body.description.into(),
     })
+}
+
+impl<'a> StepRecord<'a> {
+    fn new(step: &'a Step) -> Self {
+        match *step {
+            Step::Shift(ref amounts) => Self::Shift(amounts.into()),
+            Step::Scale(ref factors) => Self::Scale(factors.into()),
+            Step::Clip { low, high } => Self::Clip { low, high },
+            Step::Normalize(norm) => Self::Normalize(norm.into()),
+            Step::Impute { missing, ref fills, ref flagged } => {
+                Self::Impute { missing, fills: fills.into(), flagged: flagged.into() }
+            }
+            Step::Select { ref columns, width } => Self::Select { columns: columns.into(), width },
+            Step::Project { ref components, width } => {
+                Self::Project { components: components.into(), width }
+            }
+        }
+    }
+
+    fn restore(self) -> Step {
+        match self {
+            Self::Shift(amounts) => Step::Shift(amounts.into()),
+            Self::Scale(factors) => Step::Scale(factors.into()),
+            Self::Clip { low, high } => Step::Clip { low, high },
+            Self::Normalize(norm) => Step::Normalize(norm.into()),
+            Self::Impute { missing, fills, flagged } => {
+                Step::Impute { missing, fills: fills.into(), flagged: flagged.into() }
+            }
+            Self::Select { columns, width } => Step::Select { columns: columns.into(), width },
+            Self::Project { components, width } => {
+                Step::Project { components: components.into(), width }
+            }
+        }
+    }
 }
 
 impl<'a> ExpansionRecord<'a> {

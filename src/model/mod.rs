@@ -7,6 +7,7 @@ mod kernel_sums;
 mod linear;
 mod predict;
 mod renumber;
+mod steps;
 
 use std::borrow::Cow;
 use std::sync::OnceLock;
@@ -20,6 +21,7 @@ pub(crate) use linear::LinearModel;
 pub(crate) use linear::linear_decisions;
 use predict::Predictor;
 pub use predict::{Output, Queries};
+pub use steps::{Norm, Step};
 
 use crate::calibration::Sigmoid;
 use crate::data::{Matrix, zeros};
@@ -62,6 +64,7 @@ pub struct Model {
     functions: Vec<DecisionFunction>,
     basis: Basis,
     support: Option<Support>,
+    steps: Vec<Step>,
     /// Built by the first prediction.
     predictor: OnceLock<Predictor>,
 }
@@ -87,7 +90,15 @@ impl Model {
         basis: Basis,
         support: Option<Support>,
     ) -> Self {
-        Self { formulation, classes, functions, basis, support, predictor: OnceLock::new() }
+        Self {
+            formulation,
+            classes,
+            functions,
+            basis,
+            support,
+            steps: Vec::new(),
+            predictor: OnceLock::new(),
+        }
     }
 
     /// What kind of machine it is.
@@ -129,6 +140,11 @@ impl Model {
 
     /// The columns of a query: its features, or its kernel values against the training rows.
     pub fn features(&self) -> usize {
+        steps::input_width(&self.steps, self.basis_features()).expect("the steps were checked")
+    }
+
+    /// The same after the steps of a pipeline.
+    fn basis_features(&self) -> usize {
         match &self.basis {
             Basis::Primal { weights, .. } => weights.columns(),
             Basis::Expansion(expansion) => expansion.vectors.columns(),

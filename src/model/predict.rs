@@ -82,6 +82,22 @@ impl Model {
 
     /// The `output` of each query, row after row. Values have the accuracy of `f64`.
     pub fn predict(&self, queries: Queries, output: Output, control: &Control) -> Result<Vec<f64>> {
+        let transformed = |matrix| self.transform(matrix, control);
+        match queries {
+            Queries::Samples(matrix) if !self.steps.is_empty() => {
+                self.evaluate(Queries::Samples(&transformed(matrix)?), output, control)
+            }
+            Queries::AgainstTraining(matrix)
+                if self.basis == Basis::Precomputed && !self.steps.is_empty() =>
+            {
+                self.evaluate(Queries::AgainstTraining(&transformed(matrix)?), output, control)
+            }
+            _ => self.evaluate(queries, output, control),
+        }
+    }
+
+    /// The same for queries that have been through the steps.
+    fn evaluate(&self, queries: Queries, output: Output, control: &Control) -> Result<Vec<f64>> {
         let (Queries::Samples(matrix)
         | Queries::AgainstTraining(matrix)
         | Queries::AgainstSupport(matrix)) = queries;
@@ -115,7 +131,7 @@ impl Model {
             (Queries::Samples(_), Basis::Precomputed, _) => {
                 Err(invalid!("this model needs kernel values"))
             }
-            (Queries::Samples(_), ..) => Ok(self.features()),
+            (Queries::Samples(_), ..) => Ok(self.basis_features()),
             (Queries::AgainstTraining(_), _, Some(support)) => Ok(support.training_rows),
             (Queries::AgainstSupport(_), _, Some(support)) => Ok(support.rows.len().max(1)),
             _ => Err(invalid!("this model's vectors are not training rows")),

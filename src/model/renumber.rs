@@ -83,6 +83,7 @@ impl Model {
         let rows =
             |old: &Support| vectors.iter().map(|&vector| old.rows[vector as usize]).collect();
         let support = self.support().map(|old| Support { rows: rows(old), ..*old });
-        Self::new(self.formulation, Some(classes), functions, basis, support)
+        Self::new(self.formulation, Some(classes), functions, basis, support)?
+            .after(self.steps.clone())
     }
 }

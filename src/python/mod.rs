@@ -2,6 +2,7 @@
 
 mod arrays;
 mod cluster;
+mod deploy;
 mod fit;
 mod io;
 mod linear;
@@ -107,6 +108,8 @@ mod _core {
 
     #[pymodule_export]
     use super::cluster::PyWorker;
+    #[pymodule_export]
+    use super::deploy::{assemble, projections, with_steps};
     #[pymodule_export]
     use super::fit::{fit, gamma, gram};
     #[pymodule_export]

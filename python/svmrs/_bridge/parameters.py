@@ -37,6 +37,7 @@ BOOLEAN = Rule("True or False", lambda value: isinstance(value, bool | np.bool_)
 FINITE = number("a finite number", math.isfinite)
 POSITIVE = number("a finite number > 0", lambda value: 0 < value < math.inf)
 NOT_NEGATIVE = number("a finite number >= 0", lambda value: 0 <= value < math.inf)
+SHARE = number("a number from 0 to 1", lambda value: 0 <= value <= 1)
 
 RULES = {
     "C": number("a number > 0", lambda value: value > 0),

@@ -15,12 +15,14 @@ _COMMANDS = {
     "predict": "apply a model to a data file, as svm-predict does",
     "scale": "scale the features of a data file, as svm-scale does",
     "tune": "scale, search for C and gamma, train and test, in one step",
+    "compress": "replace a model's support vectors by a few free centres",
+    "export": "write a model as ONNX or as a C header",
 }
 _HELP = "\n".join(
     [
         "usage: svmrs COMMAND [options] FILES\n",
         "Support vector machines for files in LIBSVM's formats.\n\ncommands:",
-        *(f"  {name:9}{summary}" for name, summary in _COMMANDS.items()),
+        *(f"  {name:10}{summary}" for name, summary in _COMMANDS.items()),
         "\n`svmrs COMMAND --help` lists a command's options, and `svmrs --version` the release.",
     ]
 )
@@ -53,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 141
     except OSError as error:
         say(f"{error.filename}: {error.strerror}" if error.filename else error)
-    except ValueError as error:
+    except (ModuleNotFoundError, ValueError) as error:
         say(error)
     except MemoryError as error:
         say(f"out of memory. {error}")

@@ -38,6 +38,10 @@ class Parser(argparse.ArgumentParser):
         text = f"{text} (default {default})"
         self.add_argument(flag, dest=name, type=int, choices=among, default=default, help=text)
 
+    def zero_based(self) -> None:
+        text = "the first feature has the index 0, and not 1"
+        self.add_argument("-z", dest="zero_based", action="store_true", help=text)
+
     def running(self) -> None:
         self.number("-j", "n_jobs", None, "threads (default: every core)", kind=int, rule=_THREADS)
         self.add_argument("-q", dest="quiet", action="store_true", help="quiet")

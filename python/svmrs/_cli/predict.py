@@ -1,11 +1,12 @@
 """svmrs predict."""
 
 import warnings
+from argparse import Namespace
 
 import numpy as np
 
 from .._bridge.records import Floats, Run
-from .._io.files import read_data, read_model, write
+from .._io.files import is_saved_model, read_data, read_model, write
 from . import report
 from .options import Parser, check_output
 
@@ -14,13 +15,47 @@ def run(arguments: list[str]) -> None:
     files = "test_file model_file output_file"
     parser = Parser("predict", files, "Apply a model, as svm-predict does.")
     parser.add_argument("test_file", help="lines of `label index:value ...`; any label will do")
-    parser.add_argument("model_file", help="from `svmrs train` or svm-train")
+    parser.add_argument(
+        "model_file", help="from `svmrs train` or `compress`, svm-train or svmrs.save"
+    )
     parser.add_argument("output_file", help="gets a prediction on each line")
     parser.choice("-b", "probability", (0, 1), 0, "whether to predict probabilities")
+    parser.zero_based()
     parser.running()
     options = parser.parse(arguments)
     check_output(options.output_file, options.test_file, options.model_file)
+    if is_saved_model(options.model_file):
+        _with_saved_model(options)
+    else:
+        _with_libsvm_model(options)
 
+
+def _with_saved_model(options: Namespace) -> None:
+    # Only this kind of file needs scikit-learn, whose import is slow.
+    from .._explain.fitted import Fitted
+    from .models import read_with_data
+
+    model, X, truth = read_with_data(
+        options.model_file, options.test_file, zero_based=options.zero_based
+    )
+    fitted = Fitted(model)
+    fitted.svm.n_jobs = options.n_jobs
+    if options.probability and not hasattr(model, "predict_proba"):
+        raise ValueError(f"{options.model_file}: -b 1 needs a classifier with probabilities")
+    if options.probability:
+        shares = model.predict_proba(X)
+        predicted = model.classes_[shares.argmax(axis=1)]
+        content = report.probability_lines(model.classes_, shares)
+    else:
+        predicted = model.predict(X)
+        content = report.prediction_lines(predicted)
+    write(options.output_file, content)
+    # A data file's labels are numbers, which cannot be compared with text.
+    if not options.quiet and predicted.dtype.kind in "biuf":
+        print(report.test_score(truth, predicted, regression=fitted.task == "values"))
+
+
+def _with_libsvm_model(options: Namespace) -> None:
     # Both files keep their indices as written, so they cannot be read with different bases.
     data = read_data(options.test_file)
     file = read_model(options.model_file, True, data.largest_index + 1)
@@ -44,9 +79,7 @@ def run(arguments: list[str]) -> None:
     if options.probability and not regression:
         shares = predict("probabilities")[:, [extras.labels.index(label) for label in listed]]
         predicted = np.take(listed, shares.argmax(axis=1)).astype(float)
-        row = "%d" + " %g" * len(listed) + "\n"
-        lines = [row % tuple(values) for values in np.column_stack([predicted, shares]).tolist()]
-        content = f"labels {' '.join(map(str, listed))}\n{''.join(lines)}".encode()
+        content = report.probability_lines(np.array(listed), shares)
     else:
         predicted = predict("decisions" if regression else "labels").ravel()
         if extras.labels:

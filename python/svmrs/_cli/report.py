@@ -1,8 +1,10 @@
 """Scores and predictions, in the words of LIBSVM's tools, which scripts search for."""
 
+import json
+
 import numpy as np
 
-from .._bridge.records import Floats
+from .._bridge.records import Data, Floats
 
 
 def accuracy(truth: Floats, predicted: Floats) -> str:
@@ -25,5 +27,20 @@ def test_score(truth: Floats, predicted: Floats, *, regression: bool) -> str:
     return accuracy(truth, predicted)
 
 
-def prediction_lines(predicted: Floats) -> bytes:
-    return "".join(f"{value:.17g}\n" for value in predicted.tolist()).encode()
+def prediction_lines(predicted: Data) -> bytes:
+    return "".join(f"{word}\n" for word in _words(predicted)).encode()
+
+
+def probability_lines(labels: Data, shares: Floats) -> bytes:
+    """A line of labels, and then each row's most probable one with all the probabilities."""
+    words, row = _words(labels), "%s" + " %g" * len(labels) + "\n"
+    rows = zip(shares.argmax(axis=1).tolist(), shares.tolist(), strict=True)
+    lines = [row % (words[best], *values) for best, values in rows]
+    return f"labels {' '.join(words)}\n{''.join(lines)}".encode()
+
+
+def _words(values: Data) -> list[str]:
+    """Text is quoted as in JSON, so that no label can break a line or a column."""
+    if values.dtype.kind in "biuf":
+        return [f"{value:.17g}" for value in values.tolist()]
+    return [json.dumps(str(value), ensure_ascii=False) for value in values]

@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import formulas
-from .operations import (
+from .._pipeline.operations import (
     SMALLEST_NORM,
     Clip,
     Impute,
@@ -25,6 +24,7 @@ from .operations import (
     Select,
     Shift,
 )
+from . import formulas
 from .plain import Classes, PlainModel
 
 _PLAIN_CHARACTERS = frozenset(

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from .._bridge.records import Data, Floats, KernelSpec
 from .._explain.fitted import Fitted, dense
-from .operations import Operation, Select, inputs_for
-from .steps import operations_of
+from .._pipeline.operations import Operation, Select, width_before
+from .._pipeline.steps import operations_of
 
 _MOST_NUMBERS = 2**27
 """An export holds its vectors as a dense table, and an ONNX file ends at 2 GB."""
@@ -62,7 +62,7 @@ class PlainModel:
         if fitted.kernel == "callable":
             raise ValueError("a kernel that is a Python function cannot be exported")
         names = getattr((*fitted.steps, svm)[0], "feature_names_in_", None)
-        n_features = inputs_for(operations, np.zeros((0, svm.n_features_in_))).shape[1]
+        n_features = width_before(operations, svm.n_features_in_)
         weights, kernel, groups = None, None, []
         intercepts = np.array(svm.intercept_, np.float64, ndmin=1)
         if fitted.kernel == "linear":

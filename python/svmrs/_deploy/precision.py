@@ -7,8 +7,8 @@ import numpy as np
 
 from .._bridge.records import Data, Floats
 from .._explain.fitted import dense, numeric
+from .._pipeline.operations import inputs_for
 from . import formulas
-from .operations import inputs_for
 from .plain import PlainModel
 
 VISIBLE = 1e-3

@@ -128,6 +128,7 @@ class Estimator(BaseEstimator):
                 for name, value in before.items()
                 if name[0] != "_" and name[-1] != "_"
             }
+            vars(self).pop("compression_", None)
             self.fit_stats_: dict[str, Any] = {}
             run = Run(self._threads(), self.max_time, None, self._thresholds, self.fit_stats_)
             if self.verbose:

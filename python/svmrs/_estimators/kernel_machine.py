@@ -127,11 +127,9 @@ class KernelMachine(Estimator):
 
     def _task(self, X: Data, y: Data, sample_weight: Data) -> tuple[Task, Samples | None]:
         """The fit as the core reads it, and the samples of a callable kernel."""
-        given, kernel, samples = vars(self), self.kernel, None
+        kernel, samples = self.kernel, None
         task = Task(
-            FormulationSpec(
-                self._formulation, given.get("C", 1), given.get("nu", 1), given.get("epsilon", 0)
-            ),
+            self._formulation_spec(),
             OptionSpec(
                 self.tol,
                 self._iteration_limit(),
@@ -163,6 +161,12 @@ class KernelMachine(Estimator):
             rows = np.arange(samples.shape[0]) if weights is None else np.flatnonzero(weights)
             check_batch_independence(kernel, samples, rows)
         return task._replace(weights=weights, **self._targets(y, weights)), samples
+
+    def _formulation_spec(self) -> FormulationSpec:
+        given = vars(self)
+        return FormulationSpec(
+            self._formulation, given.get("C", 1), given.get("nu", 1), given.get("epsilon", 0)
+        )
 
     def _kernel_spec(self, kernel: str | Kernel) -> KernelSpec | None:
         if isinstance(kernel, Kernel):

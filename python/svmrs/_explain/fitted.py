@@ -120,8 +120,8 @@ class Fitted:
     def check_fit_is_known(self, purpose: str) -> None:
         if np.isnan(self.svm.objective_):
             raise ValueError(
-                f"{purpose} needs C, nu, epsilon and the support vectors' rows, which a LIBSVM "
-                "model file does not hold; fit the model with svmrs"
+                f"{purpose} needs C, nu, epsilon and the support vectors' rows, which only a fit "
+                "by svmrs records, and not a LIBSVM model file, from_sklearn or compress"
             )
 
     def decisions(self, X: Data) -> Floats:

@@ -97,6 +97,12 @@ def read_data(path: FilePath) -> _core.DataFile:
         return _core.parse_data(text)
 
 
+def is_saved_model(path: FilePath) -> bool:
+    """Whether the file is one of `save`, as opposed to a LIBSVM model file."""
+    with reading(path) as content:
+        return content.startswith(b"\x89SVMRS")
+
+
 def are_serial_numbers(column: Floats) -> bool:
     """Whether a column numbers its rows consecutively, as the first of a kernel matrix does."""
     numbers = np.sort(column)

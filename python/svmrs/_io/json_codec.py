@@ -5,11 +5,12 @@ A value that JSON lacks is ``{tag: content}``. The tags are part of the file for
 
 import inspect
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from sklearn import model_selection
+from sklearn import feature_selection, model_selection
 
 from .. import kernels
 
@@ -25,6 +26,10 @@ _SPLITTERS = (
     "StratifiedKFold",
     "StratifiedShuffleSplit",
     "TimeSeriesSplit",
+)
+_SCORE_FUNCTIONS = (
+    *("chi2", "f_classif", "f_regression", "r_regression"),
+    *("mutual_info_classif", "mutual_info_regression"),
 )
 
 
@@ -54,6 +59,9 @@ def encode(value: Any) -> Any:
             return {"array": [dtype, value.shape, encode(items.ravel().tolist())]}
         case np.random.RandomState():
             return {"random_state": encode(value.get_state(legacy=False))}
+    for name in _SCORE_FUNCTIONS:
+        if value is getattr(feature_selection, name):
+            return {"score_function": name}
     name = type(value).__name__
     for tag, find in _CLASSES.items():
         if find(name) is type(value):
@@ -80,12 +88,45 @@ def decode(item: Any) -> Any:
             generator = np.random.RandomState()
             generator.set_state(decode(state))
             return generator
+        case {"score_function": name} if name in _SCORE_FUNCTIONS:
+            return getattr(feature_selection, name)
         case dict():
             ((tag, (name, arguments)),) = item.items()
             if (kind := _CLASSES[tag](name)) is None:
                 raise ValueError(f"there is no {tag} named {name!r}")
             return kind(**{name: decode(value) for name, value in arguments.items()})
     return item
+
+
+def encode_parameters(parameters: Mapping[str, Any], *, warn: bool) -> dict[str, Any]:
+    """Leaves out those that only code could rebuild."""
+    encoded = {}
+    for key, value in parameters.items():
+        try:
+            encoded[key] = encode(value)
+        except NotDataError:
+            if warn:
+                warnings.warn(
+                    f"the parameter {key} is a {type(value).__name__} and not plain data, so it "
+                    "will load as its default; predictions stay",
+                    stacklevel=4,
+                )
+    return encoded
+
+
+def fitted_attributes(estimator: Any) -> dict[str, Any]:
+    return {key: value for key, value in vars(estimator).items() if _is_fitted_name(key)}
+
+
+def decode_attributes(encoded: Mapping[str, Any]) -> dict[str, Any]:
+    for key in encoded:
+        if not _is_fitted_name(key):
+            raise ValueError(f"{key} is not a fitted attribute")
+    return {key: decode(value) for key, value in encoded.items()}
+
+
+def _is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
 
 
 def _array(dtype: np.dtype[Any], values: list[Any]) -> Any:

@@ -2,23 +2,29 @@
 
 import copy
 import json
-import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
 from .. import _core
 from .._bridge.inputs import as_sparse, shape_of
+from .._bridge.records import Floats
 from .._estimators.base import Estimator
 from .._estimators.classifiers import SVC, NuSVC
 from .._estimators.kernel_machine import KernelMachine
 from .._estimators.linear import LinearSVC, LinearSVR
 from .._estimators.one_class import OneClassSVM
 from .._estimators.regressors import SVR, NuSVR
+from .._explain.fitted import Fitted
+from .._pipeline.steps import operations_of
 from .._selection.search import SVCCV, SVRCV
 from .files import FilePath, reading, write
-from .json_codec import NotDataError, decode, encode
+from .json_codec import decode, decode_attributes, encode, encode_parameters, fitted_attributes
+from .saved_steps import describe_step, restore_step
 
 ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind
@@ -26,25 +32,31 @@ ESTIMATORS: dict[str, Any] = {
 }
 _BESIDE_THE_MODEL = (
     *("classes_", "class_weight_", "feature_names_in_", "n_features_in_", "shape_fit_"),
-    *("density_marks_", "laplace_scale_"),
+    *("density_marks_", "laplace_scale_", "compression_"),
 )
 """The attributes of a kernel machine that do not follow from the core's model."""
 
 
-def save(model: Estimator, path: FilePath) -> None:
-    """Write a fitted estimator to a file that this and every later release can `load`.
+def save(model: Any, path: FilePath) -> None:
+    """Write a fitted estimator or pipeline to a file that every later release can `load`.
 
     The file is replaced in one step, and compressed if its name ends in .gz, .bz2 or .xz. It
-    holds no code, so a kernel that is a Python function is refused; pickle such a model.
+    holds no code, so a kernel that is a Python function is refused, and so is a pipeline's step
+    other than scikit-learn's usual numeric ones; pickle such a model.
     """
-    inner = predictor(model)
-    description = json.dumps(_describe(model), allow_nan=False, separators=(",", ":"))
-    labels = [str(label) for label in getattr(inner, "classes_", np.empty(0)).tolist()]
-    write(path, _core.pack(inner._core_model(), labels, description))
+    description = json.dumps(
+        _describe(model), allow_nan=False, separators=(",", ":"), sort_keys=True
+    )
+    fitted = Fitted(model)
+    labels = [str(label) for label in getattr(fitted.svm, "classes_", np.empty(0)).tolist()]
+    core_model, operations = fitted.core, operations_of(fitted.steps)
+    if operations:
+        core_model = _core.with_steps(core_model, operations)
+    write(path, _core.pack(core_model, labels, description))
 
 
 def load(path: FilePath) -> Any:
-    """Return the estimator that `save` wrote. It runs no code from the file.
+    """Return the estimator or pipeline that `save` wrote. It runs no code from the file.
 
     A file that is truncated, corrupt or from a later format raises a ValueError that says so.
     """
@@ -53,17 +65,16 @@ def load(path: FilePath) -> Any:
         if not description:
             raise ValueError("the file has a bare model of the Rust crate, and no estimator")
         try:
-            return _restore(json.loads(description), model)
+            # In Python the pipeline's own classes carry out the steps.
+            bare, projections = _core.with_steps(model, []), iter(_core.projections(model))
+            return _restore(json.loads(description), bare, projections)
         except Exception as error:
             raise ValueError(f"the estimator's description is invalid ({error!r})") from None
 
 
 def predictor(model: Any) -> Any:
     if not isinstance(model, Estimator):
-        raise TypeError(
-            f"expected a fitted estimator of svmrs, and got a {type(model).__name__}; a pipeline "
-            "can be pickled"
-        )
+        raise TypeError(f"expected a fitted estimator of svmrs, and got a {type(model).__name__}")
     return model._predictor()
 
 
@@ -85,9 +96,17 @@ def in_tie_order(machine: Any) -> Any:
 
 def _describe(estimator: Any) -> dict[str, Any]:
     name = type(estimator).__name__
+    if isinstance(estimator, Pipeline):
+        *earlier, (last_name, last) = estimator.steps
+        steps = [[step_name, describe_step(step)] for step_name, step in earlier]
+        return {"steps": steps, "last": [last_name, _describe(last)]}
+    if not isinstance(estimator, Estimator):
+        advice = "; save its best_estimator_" if hasattr(estimator, "best_estimator_") else ""
+        raise TypeError(f"expected a fitted estimator of svmrs, and got a {name}{advice}")
+    check_is_fitted(estimator)
     if type(estimator) is not ESTIMATORS.get(name):
         raise TypeError(f"save holds no code, so it cannot hold the subclass {name}; use pickle")
-    fitted = {k: v for k, v in vars(estimator).items() if k.endswith("_") and k[0] != "_"}
+    fitted = fitted_attributes(estimator)
     # Timings differ from run to run, and equal models should give equal files.
     fitted.pop("fit_stats_", None)
     description: dict[str, Any] = {"estimator": name}
@@ -103,25 +122,17 @@ def _describe(estimator: Any) -> dict[str, Any]:
     else:
         del fitted["coef_"]
     description["attributes"] = {key: encode(value) for key, value in fitted.items()}
-    description["parameters"], lost = _plain(estimator.get_params(deep=False))
-    description["fit_parameters"] = _plain(estimator._fit_params)[0]
-    for cause in lost:
-        warnings.warn(f"{cause}, so it will load as its default; predictions stay", stacklevel=3)
+    current = estimator.get_params(deep=False)  # type: ignore[no-untyped-call]
+    description["parameters"] = encode_parameters(current, warn=True)
+    description["fit_parameters"] = encode_parameters(estimator._fit_params, warn=False)
     return description
 
 
-def _plain(parameters: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The encoded parameters, and why any are missing."""
-    encoded, lost = {}, []
-    for key, value in parameters.items():
-        try:
-            encoded[key] = encode(value)
-        except NotDataError:
-            lost.append(f"the parameter {key} is a {type(value).__name__} and not plain data")
-    return encoded, lost
-
-
-def _restore(description: dict[str, Any], model: _core.Model) -> Any:
+def _restore(description: dict[str, Any], model: _core.Model, projections: Iterator[Floats]) -> Any:
+    if "steps" in description:
+        steps = [(name, restore_step(step, projections)) for name, step in description["steps"]]
+        last_name, last = description["last"]
+        return Pipeline([*steps, (last_name, _restore(last, model, projections))])
     name = description["estimator"]
     if name not in ESTIMATORS:
         raise ValueError(f"there is no estimator named {name!r}; upgrade svmrs")
@@ -134,12 +145,9 @@ def _restore(description: dict[str, Any], model: _core.Model) -> Any:
 
     vars(estimator).update(parameters(description["parameters"]))
     estimator._fit_params = parameters(description["fit_parameters"])
-    for key, value in description["attributes"].items():
-        if key[0] == "_" or key[-1] != "_":
-            raise ValueError(f"{key} is not a fitted attribute")
-        vars(estimator)[key] = decode(value)
+    vars(estimator).update(decode_attributes(description["attributes"]))
     if "best" in description:
-        estimator.best_estimator_ = _restore(description["best"], model)
+        estimator.best_estimator_ = _restore(description["best"], model, projections)
         return estimator
     outline = model.outline()
     sizes = estimator.n_features_in_, len(estimator.classes_) if is_classifier(estimator) else 0

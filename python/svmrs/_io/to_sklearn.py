@@ -49,6 +49,8 @@ def _check_expressible(source: Any) -> None:
         raise ValueError(f"scikit-learn has no kernel {kernel!r}; it has {known}")
     if outline.one_vs_rest and len(outline.present) > 2:
         raise ValueError("scikit-learn's SVC is one-vs-one; fit with multi_class='ovo'")
+    if outline.present and not len(source.n_support_):
+        raise ValueError("scikit-learn needs vectors that each belong to a class")
     if not all(outline.present):
         raise ValueError("scikit-learn cannot hold a class of zero weight; fit without its rows")
 
@@ -100,6 +102,9 @@ def _kernel_twin(source: Any) -> Any:
         twin.support_vectors_ = sp.csr_matrix(twin.support_vectors_)
         coefficients = _fully_stored(coefficients)
     twin.support_, twin.shape_fit_ = model.support(), source.shape_fit_
+    if len(twin.support_) < coefficients.shape[1]:
+        # Free centres are no training rows, but scikit-learn counts its vectors by these.
+        twin.support_ = np.arange(coefficients.shape[1], dtype=np.int32)
     # LIBSVM, inside, is positive for the first of two classes.
     sign = -1.0 if len(outline.present) == 2 else 1.0
     twin.dual_coef_, twin._dual_coef_ = coefficients, sign * coefficients

@@ -14,6 +14,7 @@ pub fn format_model(
     zero_based: bool,
     serial_numbers: Option<&[u32]>,
 ) -> Result<Vec<u8>> {
+    ensure!(model.steps().is_empty(), "LIBSVM's format cannot hold the steps of a pipeline");
     let (expansion, support) = (model.basis().expansion(), model.support());
     ensure!(
         support.is_some() || expansion.is_some(),

@@ -1,6 +1,6 @@
 """The few operations to which a pipeline's steps reduce, for ONNX, C and the saved file.
 
-`apply` is plain NumPy in the precision of its argument, and `tracing` turns it into ONNX. `undo`
+`apply` is plain NumPy in the precision of its argument, which the export traces into ONNX. `undo`
 gives rows that the operation maps to about the given ones, so that an export can be tried on
 realistic input without the training data.
 """
@@ -128,3 +128,8 @@ def inputs_for(operations: Sequence[Operation], rows: Floats) -> Floats:
     for operation in reversed(operations):
         rows = operation.undo(rows)
     return rows
+
+
+def width_before(operations: Sequence[Operation], width: int) -> int:
+    """The length of the rows that the operations map to rows of this `width`."""
+    return int(inputs_for(operations, np.zeros((0, width))).shape[1])

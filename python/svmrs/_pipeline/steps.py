@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._bridge.records import Floats
+from .column_selector import ColumnSelector
 from .operations import Clip, Impute, Normalize, Operation, Project, Scale, Select, Shift
 
 _Operations: TypeAlias = Iterator[Operation]
@@ -49,7 +50,7 @@ def _reader(step: Any) -> Callable[[Any], _Operations]:
         return _READERS[type(step)]
     if isinstance(step, SelectorMixin) and type(step).transform is SelectorMixin.transform:
         return _selector
-    known = ", ".join(kind.__name__ for kind in _READERS)
+    known = ", ".join(kind.__name__ for kind in _READERS if kind is not ColumnSelector)
     raise UnknownStepError(
         f"the pipeline's step {type(step).__name__} is not one that svmrs can carry; those are "
         f"{known} and the feature selectors"
@@ -123,6 +124,10 @@ def _selector(step: Any) -> _Operations:
     yield Select(np.flatnonzero(kept), len(kept))
 
 
+def _column_selector(step: Any) -> _Operations:
+    yield Select(np.array(step.columns, np.intp), step.n_features_in_)
+
+
 def _column_transformer(step: Any) -> _Operations:
     kept = [np.empty(0, np.intp)]
     for name, inner, columns in step.transformers_:
@@ -159,4 +164,5 @@ _READERS: dict[type, Callable[[Any], _Operations]] = {
     decomposition.PCA: _pca,
     decomposition.TruncatedSVD: _truncated_svd,
     ColumnTransformer: _column_transformer,
+    ColumnSelector: _column_selector,
 }

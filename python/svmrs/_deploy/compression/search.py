@@ -1,0 +1,151 @@
+"""Grows a small model until it is large enough, and measures it at every size."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ... import _core
+from ..._bridge.inputs import as_table
+from ..._bridge.records import Data, Floats
+from ..._explain.fitted import Fitted, is_sparse
+from .calibration import matching_sigmoids
+from .centres import Centres, Expansion
+from .goal import Goal, Labels, Values, class_scores
+from .rows import Rows
+from .slopes import Space
+
+_MOST_VECTORS = 1000
+"""The cost of a step grows with the square of their number. n_vectors may ask for more."""
+_CLASS_ALLOWANCE = 10
+"""A class may lose this many times max_loss of its rows. Without such a limit, a model that never
+predicts a class of 1% of the rows would pass."""
+
+
+class Loss(NamedTuple):
+    overall: float
+    """The share of labels that change, or for regression that of the predictions' variance."""
+    worst_class: float
+    """The largest share of its rows, beyond the first, that any predicted class loses."""
+
+    def excess(self, max_loss: float) -> float:
+        """At most 1 if this loss is acceptable."""
+        return max(self.overall, self.worst_class / _CLASS_ALLOWANCE) / max(max_loss, 1e-300)
+
+
+class Trial(NamedTuple):
+    expansion: Expansion
+    loss: Loss
+    """On the held-out rows."""
+
+    @property
+    def size(self) -> int:
+        return int(self.expansion.vectors.shape[0])
+
+
+class Search:
+    def __init__(self, fitted: Fitted, rows: Rows, present: Data) -> None:
+        """`present` lists the classes that had weight in training."""
+        assert fitted.spec is not None
+        self.fitted, self.rows, self.present, self.kernel = fitted, rows, present, fitted.spec
+        decisions = fitted.decisions(rows.to_fit)
+        goal: Goal
+        if fitted.task == "values":
+            goal = Values(np.ascontiguousarray(decisions.T))
+        else:
+            goal = Labels(
+                decisions.T if decisions.shape[1] == 1 else class_scores(fitted, decisions, present)
+            )
+        # Far from all centres the decision is the intercept, which must go on saying "outlier".
+        intercepts = fitted.svm.intercept_ if fitted.task == "outliers" else None
+        self.space = Space(self.kernel, rows.to_fit, fitted.svm._run())
+        self.centres = Centres(self.space, goal, intercepts)
+        self.smallest = 1 if fitted.task == "values" else max(len(goal.targets) // 2, 1)
+        """Fewer centres than this cannot tell so many classes apart."""
+        self.trials: list[Trial] = []
+
+    def of_size(self, n_vectors: int) -> Trial:
+        for halvings in reversed(range(max(n_vectors // self.smallest, 1).bit_length())):
+            self._try(n_vectors >> halvings)
+        return self.trials[-1]
+
+    def within(self, max_loss: float) -> Trial | None:
+        """About the smallest model that loses at most this much, if there is one in reach."""
+        for size in self._sizes(max_loss):
+            trial = self._try(size)
+            # A few held-out rows can agree by luck, so the other rows must agree too.
+            if (
+                trial.loss.excess(max_loss) <= 1
+                and self._loss(trial.expansion, self.rows.real).excess(max_loss) <= 1
+            ):
+                return trial
+        return None
+
+    def _sizes(self, max_loss: float) -> Iterator[int]:
+        """Doubles the size while the goal is far, and takes smaller steps near it."""
+        limit = self._largest_size()
+        size = min(self.smallest, limit)
+        while size:
+            yield size
+            if size == limit or self._is_hopeless(max_loss, limit):
+                return
+            growth = np.clip(self.trials[-1].loss.excess(max_loss), 1.2, 2.0)
+            size = min(math.ceil(growth * size), limit)
+
+    def _largest_size(self) -> int:
+        """Beyond this, the result would not even be half the size of the exact model."""
+        vectors = self.fitted.svm.support_vectors_
+        stored = vectors.nnz if is_sparse(vectors) else vectors.size
+        return int(
+            min(
+                vectors.shape[0] // 2,
+                max(stored // max(2 * len(self.space.columns), 1), 1),
+                _MOST_VECTORS,
+            )
+        )
+
+    def _is_hopeless(self, max_loss: float, limit: int) -> bool:
+        """Whether the loss, falling as a power of the size, would still be too large at `limit`."""
+        last = self.trials[-1]
+        smaller = [t for t in self.trials if 4 * t.size <= last.size and t.loss.overall]
+        if last.size < 128 or not smaller:
+            return False
+        earlier = smaller[-1]
+        quadruplings = math.log(limit / last.size, last.size / earlier.size)
+        expected = last.loss.overall * (last.loss.overall / earlier.loss.overall) ** quadruplings
+        return bool(expected > 1.2 * max_loss)
+
+    def _try(self, size: int) -> Trial:
+        self.centres.grow(size)
+        self.centres.move()
+        expansion = self.centres.expansion()
+        self.trials.append(Trial(expansion, self._loss(expansion, self.rows.held_out)))
+        return self.trials[-1]
+
+    def _outputs(self, expansion: Expansion, rows: Data) -> Floats:
+        run = self.fitted.svm._run()
+        table = _core.gram(self.kernel, as_table(expansion.vectors), as_table(rows), run)
+        return expansion.coefficients @ table + expansion.intercepts[:, None]
+
+    def _loss(self, expansion: Expansion, rows: Data) -> Loss:
+        svm, outputs = self.fitted.svm, self._outputs(expansion, rows)
+        exact = svm.predict(rows)
+        if self.fitted.task == "values":
+            exact = exact.T.reshape(outputs.shape)
+            errors, variances = ((outputs - exact) ** 2).mean(axis=1), exact.var(axis=1)
+            return Loss(float((errors / np.where(variances > 0, variances, 1.0)).max()), 0.0)
+        if self.fitted.task == "outliers":
+            found = np.where(outputs[0] >= 0, 1, -1)
+        elif len(outputs) == 1:
+            found = svm.classes_[(outputs[0] > 0).astype(np.intp)]
+        else:
+            found = svm.classes_[self.present[outputs.argmax(axis=0)]]
+        changed, classes = found != exact, np.unique(exact, return_inverse=True)[1]
+        lost = np.maximum(np.bincount(classes, changed) - 1, 0) / np.bincount(classes)
+        return Loss(float(changed.mean()), float(lost.max()))
+
+    def sigmoids(self, expansion: Expansion) -> Floats:
+        """A slope and an offset for each output, which give the exact model's probabilities."""
+        wanted = self.fitted.svm.predict_proba(self.rows.real).T[self.present]
+        return matching_sigmoids(self._outputs(expansion, self.rows.real), wanted)

@@ -1,0 +1,1 @@
+"""What svmrs knows about the steps that come before it in a pipeline."""

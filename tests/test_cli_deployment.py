@@ -1,0 +1,84 @@
+"""svmrs compress and svmrs export, and svmrs predict with a saved model."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import svmrs
+from deployed import blobs
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from svmrs._cli import main
+
+X, Y, T = blobs(600, 3)
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    svmrs.write_libsvm(X, 5 - Y, "train")
+    svmrs.write_libsvm(T, 5 - Y, "test")
+
+
+def run(line):
+    return main(line.split())
+
+
+def test_train_compress_predict_and_export(capsys):
+    assert run("train -q -b 1 train model") == 0
+    assert run("compress -n 6 train model small") == 0
+    assert "Vectors = 6 (from " in capsys.readouterr().out
+    small = svmrs.load("small")
+    assert np.mean(small.predict(T) == svmrs.load_libsvm_model("model").predict(T)) > 0.95
+
+    assert run("predict test small out") == 0
+    assert_array_equal(np.loadtxt("out"), small.predict(T))
+    assert f"Accuracy = {100 * small.score(T, 5 - Y):g}%" in capsys.readouterr().out
+    assert run("predict -b 1 test small out") == 0
+    assert Path("out").read_text().startswith("labels 3 4 5\n")
+    assert_allclose(np.loadtxt("out", skiprows=1)[:, 1:], small.predict_proba(T), rtol=1e-5)
+
+    for name, expected in (("small", small), ("model", svmrs.load_libsvm_model("model"))):
+        assert run(f"export --dtype float64 {name} out.onnx") == 0
+        session = onnxruntime.InferenceSession("out.onnx", providers=["CPUExecutionProvider"])
+        assert_array_equal(session.run(["label"], {"X": T})[0], expected.predict(T))
+    assert run("export --name tiny -n 9 model out.h") == 0
+    assert "#define TINY_FEATURES 9\n" in Path("out.h").read_text()
+
+
+def test_a_saved_pipeline_with_text_labels_and_an_index_0(capsys):
+    model = make_pipeline(StandardScaler(), svmrs.SVC()).fit(X, np.array(["a b", "c\n", "é"])[Y])
+    svmrs.save(model, "model.gz")
+    svmrs.write_libsvm(T, Y, "test", zero_based=True)
+    assert run("predict test model.gz out") == 1
+    assert "pass -z" in capsys.readouterr().err
+    assert run("predict -z test model.gz out") == 0
+    quoted = {"a b": '"a b"', "c\n": '"c\\n"', "é": '"é"'}
+    assert Path("out").read_text("utf-8").splitlines() == [quoted[k] for k in model.predict(T)]
+    assert run("compress -q -z -l 0.05 test model.gz small") == 0
+    assert svmrs.load("small")[-1].compression_["loss"] <= 0.05
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [
+        ("export model out.txt", 2, ".onnx or .h"),
+        ("export --name a-b model out.h", 1, "C identifier"),
+        ("export -n 2 model out.h", 1, "has 6 features"),
+        ("export missing out.h", 1, "No such file"),
+        ("compress -l 2 train model out", 2, "from 0 to 1"),
+        ("compress train model model", 1, "is an input"),
+    ],
+)
+def test_a_mistake_is_one_line(line, status, words, capsys):
+    run("train -q train model")
+    try:
+        found = run(line)
+    except SystemExit as exit:
+        found = exit.code
+    (message,) = capsys.readouterr().err.splitlines()
+    assert found == status
+    assert words in message
+    assert not list(Path().glob("out*"))
