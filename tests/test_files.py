@@ -5,21 +5,19 @@ import os
 import pickle
 import struct
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
 import svmrs
-from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+from kept_models import KEPT, outputs
+from numpy.testing import assert_array_equal, assert_equal
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
 from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM, _core, kernels
 
-KEPT = Path(__file__).parent / "models"
-METHODS = ("predict", "decision_function", "predict_proba", "score_samples")
 X, y = make_blobs(60, n_features=3, centers=3, cluster_std=4, random_state=0)
 X = np.abs(X) / 10
 NAMES = np.array(["ash", "élm", "oak"])[y]
@@ -60,10 +58,6 @@ FITS = {
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "model.svmrs"
-
-
-def outputs(model, queries):
-    return {name: getattr(model, name)(queries) for name in METHODS if hasattr(model, name)}
 
 
 def comparable(parameter):
@@ -110,25 +104,6 @@ def test_precomputed_and_compressed(tmp_path):
     svmrs.save(model, tmp_path / "model.gz")
     assert (tmp_path / "model.gz").read_bytes()[:2] == b"\x1f\x8b"
     assert_equal(outputs(svmrs.load(tmp_path / "model.gz"), X @ X.T), outputs(model, X @ X.T))
-
-
-@pytest.mark.parametrize("file", sorted(KEPT.glob("v*/*.svmrs")), ids=lambda file: file.stem)
-def test_files_of_every_version_still_give_their_outputs(file):
-    expected = json.loads((file.parent / "expected.json").read_text())[file.stem]
-    model = svmrs.load(file)
-    assert type(model).__name__ == expected["estimator"]
-    queries = pd.DataFrame(expected["X"], columns=getattr(model, "feature_names_in_", None))
-    for name, values in outputs(model, queries).items():
-        if values.dtype.kind == "f":
-            assert_allclose(values, expected[name], rtol=1e-9, atol=1e-12)
-        else:
-            assert values.tolist() == expected[name]
-
-
-def test_every_estimator_has_a_kept_file_of_the_current_version():
-    kept = json.loads((KEPT / f"v{_core.FORMAT_VERSION}" / "expected.json").read_text())
-    estimators = {name for name in svmrs.__all__ if "SV" in name}
-    assert {entry["estimator"] for entry in kept.values()} == estimators
 
 
 def dot(left, right):

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ._migrations import alias_old_modules as _alias_old_modules
+
 if TYPE_CHECKING:
     from . import dask as dask
     from . import kernels
@@ -83,3 +85,6 @@ if not TYPE_CHECKING:
 
 def __dir__() -> list[str]:
     return list(__all__)
+
+
+_alias_old_modules()

@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .. import __all__ as public_names
 from .. import _core
 from .._bridge.notices import Notice, status_notices
 from .._bridge.parameters import RULES, Rule, check_parameters
@@ -45,6 +46,9 @@ class Estimator(BaseEstimator):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)  # type: ignore[no-untyped-call]
+        # A pickle names its class's module, so public classes claim the one that will never move.
+        if cls.__module__.startswith("svmrs.") and cls.__name__ in public_names:
+            cls.__module__ = "svmrs"
         for name, text in reversed(cls._documented.items()) if cls.__doc__ else ():
             cls.__doc__ = inspect.cleandoc(cls.__doc__ or "").replace(
                 f"{{{name}}}", inspect.cleandoc(text)
@@ -74,6 +78,8 @@ class Estimator(BaseEstimator):
             raise ValueError(f"the pickle has the later format version {version}; upgrade svmrs")
         # A parameter that a release has added since keeps its default.
         defaults = getattr(type(self).__init__, "__kwdefaults__", None) or {}
+        if "_fit_params" in state:
+            state["_fit_params"] = defaults | state["_fit_params"]
         super().__setstate__(defaults | state)  # type: ignore[no-untyped-call]
 
     def to_sklearn(self) -> BaseEstimator:

@@ -24,6 +24,7 @@ from .._bridge.inputs import (
 )
 from .._bridge.parameters import BOOLEAN, NONE, POSITIVE, RULES, check_parameters, one_of
 from .._bridge.records import Data, Floats, LabelSpec, LinearTask
+from .._migrations import linear_certificate
 from .base import Estimator
 
 _PARAMETERS = """
@@ -118,7 +119,8 @@ class LinearMachine(Estimator):
     def _core_model(self) -> _core.Model:
         weights = as_table(self.coef_ if self.coef_.ndim == 2 else self.coef_[None])
         intercepts = (np.zeros(shape_of(weights)[0]) + self.intercept_).tolist()
-        given, certificate = self._fit_params, vars(self).get("_certificate")
+        given = self._fit_params
+        certificate = vars(self).get("_certificate") or linear_certificate(self)
         return _core.linear_model(
             weights, intercepts, given["C"], given.get("epsilon"), certificate
         )

@@ -60,6 +60,7 @@ class Diagnosis:
         between which nu lies; the tightest over the machines. None after a sampler.
     """
 
+    __module__ = "svmrs"  # Pickles name it, so it must not follow this file.
     estimator: str
     findings: tuple[Finding, ...]
     margin_widths: Floats

@@ -38,6 +38,7 @@ class Finding:
         has equal findings however its kernel was supplied.
     """
 
+    __module__ = "svmrs"  # Pickles name it, so it must not follow this file.
     code: str
     message: str
     remedy: str = field(compare=False)
