@@ -163,7 +163,7 @@ class _Workers:
 
     def load(self, X: Data, y: Data, sample_weight: Data) -> list[Data]:
         """Spreads X over the workers, and returns y and the weights in the order of its rows."""
-        # Even building a DataFrame's graph may compute something.
+        # Wait for a worker first, since building a DataFrame's graph may already need one.
         self._addresses()
         check_same_order(X, y, "y")
         check_same_order(X, sample_weight, "sample_weight")
@@ -208,7 +208,7 @@ class _Workers:
         return self.client.submit(_Shard, *arguments, actor=True, pure=False, **place)
 
     def _addresses(self) -> list[str]:
-        """Those of the workers, once there is one."""
+        """The workers' addresses. It waits until there is at least one."""
         while not (threads := self.client.nthreads()):
             # An adaptive cluster starts a worker only when a task is waiting.
             with _releasing([task := self.client.submit(int, pure=False)]):

@@ -230,7 +230,7 @@ def _rows_by_features_by_machines(values: Data, names: list[str] | None) -> Floa
     if table.ndim > 3 or not table.size or not np.isfinite(table).all():
         raise ValueError(f"values must be finite, with 1 to 3 axes; got the shape {table.shape}")
     if table.ndim == 2:
-        # A slice of a multiclass result knows its number of features. Otherwise the names tell.
+        # A slice of a multiclass result knows its number of features. Otherwise count the names.
         known = getattr(values, "n_features", None)
         if table.shape == (known, known) and table.size > 1:
             raise ValueError(

@@ -114,7 +114,7 @@ def features(estimator: Any, X: Data, *, reset: bool) -> Table:
     table = as_table(X, estimator)
     width, names = shape_of(table)[1], vars(estimator).get("feature_names_in_")
     columns = getattr(X, "columns", None)
-    # validate_data can take longer than a prediction, so it sees only what it might act on.
+    # validate_data can take longer than a prediction, so we call it only if it may object.
     if columns is None and names is None:
         if reset:
             estimator.n_features_in_ = width

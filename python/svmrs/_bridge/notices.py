@@ -45,8 +45,8 @@ def model_notices(name: str, model: _core.Model, parameters: Mapping[str, Any]) 
     if status == Status.RAISED_NU:
         parameters = {**parameters, "overlapping": _overlapping(model, parameters.get("classes_"))}
     yield from status_notices(name, status, f"a KKT violation of {violation:.3g}", parameters)
-    # A one-class fit measures tol against its offset. It converges with a larger violation only
-    # when the offset is no more than rounding.
+    # A one-class fit's tolerance is tol times its offset. If it converged with a larger violation,
+    # the offset must be as small as the rounding errors, which means that w = 0.
     if (
         status == Status.CONVERGED
         and model.outline().estimator == "OneClassSVM"

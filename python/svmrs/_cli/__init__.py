@@ -50,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             import_module(f".{command}", __name__).run(rest)
         sys.stdout.flush()
     except BrokenPipeError:
-        # The reader has left, as `head` does. Python would complain as it flushes at exit.
+        # A reader such as `head` closed the pipe. Without this, the flush at exit would fail.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except OSError as error:

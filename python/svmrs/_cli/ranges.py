@@ -34,7 +34,7 @@ class Ranges:
                 "features before you compute the kernel"
             )
         indices, places, counts = np.unique(data.indices, return_inverse=True, return_counts=True)
-        # A feature that some line leaves out has been zero.
+        # A line that omits a feature gives it the value zero, so its range includes zero.
         lows = np.where(counts < len(data.labels), 0.0, np.inf)
         highs = np.where(counts < len(data.labels), 0.0, -np.inf)
         np.minimum.at(lows, places, data.values)
@@ -81,7 +81,7 @@ class Ranges:
         rows = np.repeat(np.arange(count), np.diff(data.starts))[known]
         places = self.indices.searchsorted(data.indices[known])
         values = _scaled(data.values[known], self.limits, (self.lows[places], self.highs[places]))
-        # Where zero becomes something else, every row gets an entry. The rest stays sparse.
+        # A column whose zeros scale to another value must be filled. The others stay sparse.
         zeros = _scaled(np.zeros(len(self.indices)), self.limits, (self.lows, self.highs))
         filled = zeros != 0
         block, inside = np.tile(zeros[filled], (count, 1)), filled[places]

@@ -37,7 +37,7 @@ def run(arguments: list[str]) -> None:
         raise ValueError(f"{train}: no feature varies, so there is nothing to learn from")
     first = int(ranges.indices[0] > 0)
 
-    # Only now, so that mistakes in the arguments and the files show at once.
+    # This slow import comes last, so that mistakes in the arguments or files show at once.
     from .._io.libsvm import save_libsvm_model
 
     search = _search(options).fit(ranges.features(data)[:, first:], data.labels)

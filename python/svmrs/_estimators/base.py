@@ -30,11 +30,16 @@ _PARAMETERS = """
     verbose : bool or int, default=False
         1 shows a progress bar, and 2 also prints fit_stats_.
 """
+_STATS = """
+    fit_stats_ : dict
+        The path that the fit took: its "method", "precision", "rounds", "kernel_values",
+        "cache_hits", "rows_recomputed", "paths", "seconds" by phase, and "serial_share".
+"""
 
 
 class Estimator(BaseEstimator):
     _rules: ClassVar[Mapping[str, Rule]] = RULES
-    _documented: ClassVar[dict[str, str]] = {"running": _PARAMETERS}
+    _documented: ClassVar[dict[str, str]] = {"running": _PARAMETERS, "stats": _STATS}
     """Text that several docstrings include as ``{name}``. It may include earlier entries."""
     _thresholds: ClassVar[tuple[tuple[str, float], ...]] = ()
     """Tests set this to force a path through the core."""

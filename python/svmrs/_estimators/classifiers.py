@@ -57,7 +57,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             self.tie_order_ = np.array(order)
         self.probA_, self.probB_ = -np.array(self._model.sigmoids()).reshape(-1, 2).T
         if len(self.classes_) == 2:
-            # As in LIBSVM, the sigmoid of two classes is that of the first.
+            # With two classes, LIBSVM's sigmoid is for the first class and ours for the second.
             self.probB_ = -self.probB_
 
     def decision_function(self, X: Data) -> Floats:

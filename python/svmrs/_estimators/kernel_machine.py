@@ -1,4 +1,4 @@
-"""The part that all kernel estimators share."""
+"""The fit, attributes and prediction that all kernel estimators share."""
 
 import copy
 from functools import cached_property
@@ -85,6 +85,7 @@ _PARAMETERS = """
         The solver's steps.
     fit_status_ : int
         0 if the fit converged, and 1 if it warned.
+    {stats}
 """
 
 

@@ -55,6 +55,7 @@ _PARAMETERS = """
         The primal objective, and a bound on its distance from the optimum, summed over problems.
     n_iter_ : int
         The most epochs and Newton steps that a problem took.
+    {stats}
 """
 
 _RULES = RULES | {

@@ -122,7 +122,7 @@ class Diagnosis:
             f"<li>{text(finding.message)} <em>{text(finding.remedy)}</em></li>"
             for finding in self.findings
         )
-        # The classes keep a notebook from reading dollar signs in names as mathematics.
+        # The CSS classes keep a notebook from reading dollar signs in names as mathematics.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><strong>{text(self._title())}</strong>'
             f"<table>{rows}</table>{f'<ul>{items}</ul>' if items else '<p>No findings</p>'}</div>"

@@ -144,7 +144,7 @@ def _kernel(margins: Margins, X: Data, rows: NDArray[np.intp]) -> Iterator[Findi
     block = model.gram(X, probes, probes)
     own, size = block.diagonal(), np.abs(block).max()
 
-    # The coefficients have a fixed sum, so that only the centred matrix bears on convexity.
+    # The coefficients have a fixed sum, so convexity depends only on the centred matrix.
     centred = block - block.mean(axis=0) - block.mean(axis=1)[:, None] + block.mean()
     lowest, highest = np.linalg.eigvalsh(centred)[[0, -1]]
     # Rounding the values to float32 could make an eigenvalue this negative, so it is allowed.

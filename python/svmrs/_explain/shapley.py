@@ -38,7 +38,7 @@ class MulticlassValues(np.ndarray[Any, np.dtype[np.float64]]):
         self.n_features = getattr(source, "n_features", None)
 
     def __array_wrap__(self, array: Any, *context: Any) -> Any:  # type: ignore[override, unused-ignore]
-        # A total should be a number, but NumPy gives a subclass an array with no axes.
+        # For a subclass, NumPy's sum() returns a 0-d array. Callers expect a plain number.
         return super().__array_wrap__(array, *context) if array.ndim else array[()]
 
     def __repr__(self) -> str:
@@ -136,7 +136,7 @@ def _rbf(
         _add_values(values, (X, B, S), weights, coefficients, gamma, owners[order])
         return values
 
-    # A column that is zero in both rows has no value, and only scales each support vector's term.
+    # A column that is zero in both rows gets a Shapley value of 0, and only scales the terms.
     X, B, S = (sp.csr_array(A, dtype=np.float64)[:, order] for A in (X, B, S))
     S, owners = S.tocsc(), owners[order]
     squares = S.multiply(S)

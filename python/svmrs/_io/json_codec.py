@@ -130,7 +130,7 @@ def _is_fitted_name(name: str) -> bool:
 
 
 def _array(dtype: np.dtype[Any], values: list[Any]) -> Any:
-    """The size follows from the values that are there, and from no number in the file."""
+    """Builds an array from the listed values, so that a false shape cannot exhaust memory."""
     if dtype.kind == "U":
         return np.array(values, str)
     if dtype.kind not in _ARRAY_KINDS:

@@ -72,7 +72,7 @@ def _warn_of_ties(source: Any) -> None:
 
 
 def _shared_parameters(source: Any, twin: Any) -> dict[str, Any]:
-    """Those that mean the same in both, as far as scikit-learn accepts their values."""
+    """The parameters that mean the same in both, where scikit-learn accepts their values."""
     ours = source.get_params(deep=False)
     names = ours.keys() & twin.get_params().keys() - {"verbose", "probability"}
     unset = {"cache_size": None, "intercept_scaling": None, "max_iter": -1}
@@ -94,7 +94,8 @@ def _kernel_twin(source: Any) -> Any:
 
     coefficients, intercepts = model.dual_coefficients(), model.intercepts()
     if linear:
-        # scikit-learn's linear kernel has no constant. Only one class has a sum that keeps it.
+        # scikit-learn's linear kernel has no constant, so its effect moves to the intercept.
+        # It has one only in a one-class model, since other models' coefficients sum to zero.
         intercepts += outline.coef0 * coefficients.sum() * (outline.estimator == "OneClassSVM")
     twin._sparse = sp.issparse(source.support_vectors_)
     twin.support_vectors_ = source.support_vectors_.copy()
@@ -105,12 +106,12 @@ def _kernel_twin(source: Any) -> Any:
     if len(twin.support_) < coefficients.shape[1]:
         # Free centres are no training rows, but scikit-learn counts its vectors by these.
         twin.support_ = np.arange(coefficients.shape[1], dtype=np.int32)
-    # LIBSVM, inside, is positive for the first of two classes.
+    # With two classes, scikit-learn stores LIBSVM's sign, which is positive for the first.
     sign = -1.0 if len(outline.present) == 2 else 1.0
     twin.dual_coef_, twin._dual_coef_ = coefficients, sign * coefficients
     twin.intercept_, twin._intercept_ = intercepts, sign * intercepts
     if not is_regressor(source):
-        # In that sign, a decision of exactly zero is positive here and negative in LIBSVM.
+        # A decision of exactly zero goes to that class here, but to the other in LIBSVM.
         # scikit-learn predicts from the private intercepts, and skl2onnx reads the public ones.
         twin._intercept_ = sign * intercepts + model.tie_margins()
         twin.intercept_ = sign * _keeping_ties_in_float32(twin._intercept_)
@@ -155,7 +156,7 @@ def _linear_twin(source: Any) -> Any:
 def _compare(source: Any, twin: Any) -> None:
     probes = _probes(source)
     method = "predict" if is_regressor(source) else "decision_function"
-    # Votes jump where a pair's decision is zero, so compare the decisions of the pairs.
+    # Rounding can flip a vote near zero, so compare the pairs' decisions instead.
     source, twin = copy.copy(source), copy.copy(twin)
     if hasattr(source, "decision_function_shape"):
         source.decision_function_shape = twin.decision_function_shape = "ovo"

@@ -43,6 +43,7 @@ _PARAMETERS = """
         Its place in cv_results_.
     cv_results_ : dict
         The params, param_*, split*_test_score and mean, std and rank_test_score of GridSearchCV.
+    {stats}
 """
 
 _STEP = 4.0
