@@ -73,13 +73,14 @@ def saveable(folder):
         "sparse_linear_kernel": fit(svmrs.SVR(kernel="linear"), sp.csr_matrix),
         "sparsified": fit(svmrs.LinearSVC(penalty="l1")).sparsify(),
         "imported": imported,
+        "pipeline": fit(make_pipeline(StandardScaler(), svmrs.NuSVC())),
+        "compressed": svmrs.compress(fit(svmrs.SVC()), X, n_vectors=3),
     }
 
 
 def only_picklable():
     return {
         "callable": fit(svmrs.SVC(kernel=rbf_kernel)),
-        "pipeline": fit(make_pipeline(StandardScaler(), svmrs.NuSVC())),
         "unconverged": fit(svmrs.LinearSVR(max_iter=1)),
     }
 

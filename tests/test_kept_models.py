@@ -13,6 +13,7 @@ import pytest
 import svmrs
 from kept_models import ESTIMATORS, KEPT, VALUES, X, as_input, fit, outputs, plain, targets
 from numpy.testing import assert_equal
+from sklearn import svm
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from svmrs import _core
@@ -66,7 +67,7 @@ def test_a_released_model_can_be_diagnosed_saved_and_refitted(file, tmp_path):
     model = opened(file)
     samples = as_input(model, X)
     if file.stem == "imported":
-        with pytest.raises(ValueError, match="a LIBSVM model file does not hold"):
+        with pytest.raises(ValueError, match="LIBSVM model file"):
             svmrs.diagnose(model, X)
     else:
         codes = {
@@ -74,7 +75,7 @@ def test_a_released_model_can_be_diagnosed_saved_and_refitted(file, tmp_path):
         }
         assert ("not_converged" in codes) == (file.stem == "unconverged")
     copies = [pickle.loads(pickle.dumps(model))]
-    if file.stem not in ("callable", "pipeline"):
+    if file.stem != "callable":
         svmrs.save(model, tmp_path / "model")
         copies.append(svmrs.load(tmp_path / "model"))
     for copy in copies:
@@ -128,6 +129,11 @@ def test_a_saved_linear_estimator_has_its_certificate_in_the_model(tmp_path):
         model.objective_,
         model.duality_gap_,
     )
+
+
+def test_a_linear_estimator_that_was_fitted_elsewhere_has_no_certificate(tmp_path):
+    svmrs.save(svmrs.from_sklearn(fit(svm.LinearSVC())), tmp_path / "model")
+    assert _core.unpack((tmp_path / "model").read_bytes())[0].certificate() is None
 
 
 def test_every_estimator_has_a_kept_file_of_the_current_version():

@@ -3,6 +3,7 @@
 Importing the package imports this, so it must stay light.
 """
 
+import math
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -24,11 +25,13 @@ def alias_old_modules() -> None:
         sys.modules[f"svmrs.{name}"] = sys.modules["svmrs"]
 
 
-def linear_certificate(estimator: Any) -> "Certificate":
+def linear_certificate(estimator: Any) -> "Certificate | None":
     """The certificate of a linear estimator of format version 1, which kept all but its status."""
     from ._core import Certificate, Status
 
     given, objective, gap = estimator._fit_params, estimator.objective_, estimator.duality_gap_
+    if math.isnan(objective):
+        return None  # It was fitted by another library.
     # This is the test that 0.1.0's diagnose made. The constant allows for an objective of zero.
     if gap <= 2 * given["tol"] * objective + 1e-12:
         status = Status.CONVERGED
