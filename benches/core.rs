@@ -29,7 +29,7 @@ impl Blobs {
     fn fit(&self, c: f64, options: Options) -> Model {
         let task = Task {
             formulation: Formulation::CSvc { c },
-            samples: Samples::Features(&self.matrix(), Family::Rbf, Gamma::Scale),
+            samples: Samples::Features(&self.matrix(), &Family::Rbf, Gamma::Scale),
             targets: Targets::Classes(Labels {
                 labels: &self.labels,
                 class_weights: &[1.0, 1.0],

@@ -41,7 +41,9 @@ pub use control::{Control, Progress};
 pub use data::{Matrix, Order, Values};
 pub use error::{Error, Result};
 pub use formulation::Formulation;
-pub use kernel::{Family, FamilyDescription, Gamma, Kernel, Metric};
+pub use kernel::{
+    Composite, Family, FamilyDescription, Gamma, Kernel, Metric, Moments, MomentsOf, Part, Symbol,
+};
 pub use matrix::KernelFunction;
 pub use model::{
     Basis, Classes, DecisionFunction, Expansion, Model, Multiclass, Norm, Output, Queries, Split,

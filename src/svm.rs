@@ -7,7 +7,7 @@ use crate::{
 
 /// The settings of a kernel machine. They start as LIBSVM's usual ones: an RBF kernel, C = 1 and
 /// ε = 0.1, but with γ following the data. [`Task`] has the settings that this leaves out.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Svm<'a> {
     c: f64,
     nu: Option<f64>,
@@ -111,7 +111,7 @@ impl<'a> Svm<'a> {
     }
 
     fn fit(&self, formulation: Formulation, x: &Matrix, targets: Targets) -> Result<Model> {
-        let samples = Samples::Features(x, self.family, self.gamma);
+        let samples = Samples::Features(x, &self.family, self.gamma);
         Task { formulation, samples, targets, weights: self.sample_weight, start: None }
             .fit(&self.options, &Control::default())
     }

@@ -44,7 +44,15 @@ def gram(name, X, Z, gamma=1.0, degree=3, coef0=0.0, order=1.0):
     x, z = X[:, None], Z[None]
     if name == "anova":
         return np.exp(-gamma * (x - z) ** 2).sum(axis=2) ** degree
+    if name == "chi2":
+        return np.exp(-gamma * ((x - z) ** 2 / np.where(x + z > 0, x + z, 1)).sum(axis=2))
     m = np.minimum(x, z)
+    if name == "intersection":
+        return m.sum(axis=2)
+    if name == "tanimoto":
+        either = np.maximum(x, z).sum(axis=2)
+        return np.divide(m.sum(axis=2), either, out=np.ones_like(either), where=either > 0)
+    assert name == "spline"
     return (1 + x * z + x * z * m - (x + z) * m**2 / 2 + m**3 / 3).prod(axis=2)
 
 

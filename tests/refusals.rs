@@ -10,7 +10,7 @@ fn regression<'a>(samples: Samples<'a>, targets: &'a [f64]) -> Task<'a> {
 #[test]
 fn a_search_without_folds_still_checks_its_targets() {
     let x = Matrix::dense(vec![0.0, 1.0], [2, 1], Order::Rows).unwrap();
-    let task = regression(Samples::Features(&x, Family::Rbf, Gamma::Auto), &[0.0]);
+    let task = regression(Samples::Features(&x, &Family::Rbf, Gamma::Auto), &[0.0]);
     let search = Search { task, gammas: &[], paths: &[], folds: &[], with_scores: false };
     let error = search.run(&Options::default(), &Control::default()).unwrap_err();
     assert_eq!(error.to_string(), "y has 1 values, but X has 2 samples");
@@ -20,7 +20,7 @@ fn a_search_without_folds_still_checks_its_targets() {
 fn the_rows_of_a_cluster_must_ascend_from_zero() {
     for starts in [&[2][..], &[1, 2], &[0, 3, 2]] {
         let cluster = Cluster { starts, features: 1, transport: &|_| unreachable!() };
-        let task = regression(Samples::Spread(cluster, Family::Rbf, Gamma::Auto), &[0.0, 1.0]);
+        let task = regression(Samples::Spread(cluster, &Family::Rbf, Gamma::Auto), &[0.0, 1.0]);
         let error = task.fit(&Options::default(), &Control::default()).err().unwrap();
         assert!(error.to_string().contains("must ascend from 0"));
     }

@@ -19,7 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, decide, kkt_violation
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
-from svmrs import SVC, SVR, LinearSVC, NuSVC, NuSVR, OneClassSVM
+from svmrs import SVC, SVR, LinearSVC, NuSVC, NuSVR, OneClassSVM, kernels
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
@@ -288,3 +288,24 @@ def test_a_cluster_without_workers():
             svmrs.dask.fit(SVC(), da.from_array(X, (100, -1)), y)
         cluster.adapt(minimum=0, maximum=1, interval="100ms")
         assert_same_optimum(svmrs.dask.fit(SVC(), da.from_array(X, (100, -1)), y), X, y)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        "tanimoto",
+        "chi2",
+        kernels.Columns(kernels.Intersection(), range(60)) * 0.1
+        + kernels.Columns(kernels.RBF(), [61, 63]),
+    ],
+    ids=str,
+)
+def test_one_worker_has_bits_and_the_other_counts(client, kernel):
+    rng = np.random.default_rng(0)
+    X = (rng.random((600, 64)) < 0.3).astype(np.uint8)
+    X[400:] *= rng.integers(1, 4, (200, 64), np.uint8)
+    y = X[:, :8].sum(axis=1) > X[:, 8:16].sum(axis=1)
+    local = SVC(kernel=kernel, tol=1e-5).fit(X, y)
+    model = svmrs.dask.fit(clone(local), da.from_array(X, (300, 64)), da.from_array(y, 300))
+    assert model.gamma_ == pytest.approx(local.gamma_)
+    assert_allclose(decide(model, X), decide(local, X), atol=20 * model.tol)

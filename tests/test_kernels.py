@@ -20,6 +20,9 @@ KERNELS = [
     (kernels.Bessel(1.3, 1.5, 2), "bessel", {"gamma": 1.3, "order": 1.5, "degree": 2}),
     (kernels.ANOVA(0.7, 2), "anova", {"gamma": 0.7, "degree": 2}),
     (kernels.Spline(), "spline", {}),
+    (kernels.Tanimoto(), "tanimoto", {}),
+    (kernels.Intersection(), "intersection", {}),
+    (kernels.Chi2(0.4), "chi2", {"gamma": 0.4}),
 ]
 each_kernel = pytest.mark.parametrize(
     ("kernel", "name", "params"), KERNELS, ids=[k[1] for k in KERNELS]
@@ -109,19 +112,21 @@ def test_every_way_to_supply_a_kernel_gives_one_model(kernel, name, params, feat
         assert_allclose(found, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["rbf", "laplace", "bessel", "anova", "poly"])
+@pytest.mark.parametrize("name", ["rbf", "laplace", "bessel", "anova", "poly", "chi2"])
 def test_gamma_scale_does_not_depend_on_the_unit(name):
     X, y = blobs()
+    X = np.abs(X)
     small, large = (SVC(kernel=name).fit(X * s, y).decision_function(X * s) for s in (1e-6, 1e6))
     assert_allclose(small, large, atol=1e-8)
 
 
-def test_the_spline_refuses_negative_values():
+@pytest.mark.parametrize("name", ["spline", "tanimoto", "intersection", "chi2"])
+def test_some_kernels_refuse_negative_values(name):
     X, y = blobs()
-    with pytest.raises(ValueError, match=r"spline kernel is defined for X >= 0.*row 0, column 1"):
-        SVC(kernel="spline").fit(X, y)
-    with pytest.raises(ValueError, match="spline kernel"):
-        SVC(kernel="spline").fit(np.abs(X), y).predict(X)
+    with pytest.raises(ValueError, match=name + r" kernel is defined for X >= 0.*row 0, column 1"):
+        SVC(kernel=name).fit(X, y)
+    with pytest.raises(ValueError, match=f"{name} kernel"):
+        SVC(kernel=name).fit(np.abs(X), y).predict(X)
 
 
 def shared_letters(left, right):

@@ -133,6 +133,9 @@ def test_every_estimator(name, dtype, agrees):
         kernels.Laplace(metric="l1"),
         kernels.ANOVA(degree=2),
         kernels.Spline(),
+        kernels.Tanimoto(),
+        kernels.Intersection(),
+        kernels.Chi2(),
     ],
     ids=repr,
 )

@@ -20,6 +20,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validat
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM, kernels
 
@@ -39,12 +40,21 @@ NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
         svmrs.SVCCV(Cs=[1, 10], gammas=[0.05], cv=2),
         svmrs.SVRCV(Cs=[1, 10], gammas=[0.05], epsilons=[0.1], cv=2),
         SVR(kernel=kernels.Laplace()),
+        SVC(kernel="tanimoto"),
+        SVC(kernel="chi2"),
+        SVR(kernel=kernels.Intersection()),
+        SVC(kernel=0.5 * kernels.RBF() + kernels.Linear() * kernels.Columns(kernels.RBF(), [0])),
     ]
 )
 def test_estimator_checks(estimator, check):
-    if isinstance(estimator, NuSVC) and check.func.__name__ == "check_class_weight_classifiers":
+    is_weight_check = check.func.__name__ == "check_class_weight_classifiers"
+    if isinstance(estimator, NuSVC) and is_weight_check:
         # Its class weights of 1e7 to 1 leave no feasible nu above 3e-7.
         with pytest.raises(ValueError, match="largest feasible nu"):
+            check(estimator)
+    elif is_weight_check and get_tags(estimator).input_tags.positive_only:
+        # This check ignores the tag, and passes negative values.
+        with pytest.raises(ValueError, match="Negative values"):
             check(estimator)
     else:
         check(estimator)

@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import ClassVar, Final, Self, final
+from typing import Any, ClassVar, Final, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,6 +69,7 @@ class Outline:
     degree: Final[int]
     coef0: Final[float]
     order: Final[float]
+    formula: Final[list[dict[str, Any] | str | float]]
     width: Final[int]
     present: Final[list[bool]]
     one_vs_rest: Final[bool]

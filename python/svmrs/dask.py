@@ -107,7 +107,7 @@ class _Fingerprint(NamedTuple):
     def of(cls, block: Data) -> "_Fingerprint":
         if not block.shape[0]:
             return cls(0, 0)
-        table, checksum = as_table(block), 0
+        table, checksum = as_table(block, keep_bytes=True), 0
         for part in table[:3] if isinstance(table, tuple) else [table]:
             checksum = zlib.crc32(np.ascontiguousarray(part).data, checksum)
         return cls(block.shape[0], checksum)
@@ -138,9 +138,13 @@ class _Shard:
                 "was computed again, so it no longer matches y. Store the data, for example with "
                 "to_parquet, and fit on what you read back"
             )
-        tables: list[Data] = [block if sp.issparse(block) else as_table(block) for block in blocks]
+        tables: list[Data] = [
+            block if sp.issparse(block) else as_table(block, keep_bytes=True) for block in blocks
+        ]
         sparse = any(sp.issparse(table) for table in tables)
-        self.table = as_table(sp.vstack(tables) if sparse else np.concatenate(tables))
+        self.table = as_table(
+            sp.vstack(tables) if sparse else np.concatenate(tables), keep_bytes=True
+        )
         self.threads = threads if threads and threads > 0 else get_worker().state.nthreads
         self.worker = _core.Worker()
 

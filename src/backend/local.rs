@@ -4,7 +4,7 @@ use super::{Backend, LocalFeatures};
 use crate::control::Control;
 use crate::data::{Compact, Matrix, Origin, Packing, RowSummaries, first_copies};
 use crate::error::{Result, ensure};
-use crate::kernel::{Family, Gamma, Kernel};
+use crate::kernel::{Family, Gamma, Kernel, Moments};
 use crate::matrix::{self, KernelFunction, KernelMatrix, Usage};
 use crate::solver::smo::{LocalWorkspace, Workspace};
 
@@ -14,7 +14,7 @@ pub(super) struct Features<'a> {
     /// What kernel values are computed from, if the matrix is mostly zeros that it stores or skips.
     compact: Option<Compact<'a>>,
     summaries: RowSummaries,
-    family: Family,
+    family: &'a Family,
     gamma: Gamma,
     control: &'a Control<'a>,
 }
@@ -22,7 +22,7 @@ pub(super) struct Features<'a> {
 impl<'a> Features<'a> {
     pub(super) fn new(
         matrix: &'a Matrix<'a>,
-        family: Family,
+        family: &'a Family,
         gamma: Gamma,
         control: &'a Control<'a>,
     ) -> Result<Self> {
@@ -34,7 +34,7 @@ impl<'a> Features<'a> {
             {
                 Some(Compact::of_dense(matrix, control)?)
             }
-            Some(_) if Kernel::ignores_empty_columns(family) => Compact::of_sparse(matrix)?,
+            Some(_) if family.ignores_empty_columns() => Compact::of_sparse(matrix)?,
             _ => None,
         };
         if compact.is_some() {
@@ -63,8 +63,17 @@ impl Backend for Features<'_> {
     }
 
     fn kernel(&self, rows: &[u32], weights: &[f64]) -> Result<Option<Kernel>> {
-        let variance = self.summaries.mean_and_variance(rows, weights).1;
-        let kernel = self.family.with_gamma(self.gamma, self.matrix.columns(), variance);
+        let moments = |columns: Option<&[u32]>| {
+            let (mean, variance) = match columns {
+                None => self.summaries.mean_and_variance(rows, weights),
+                Some(columns) => {
+                    let samples = self.working_matrix().subset(rows);
+                    RowSummaries::of_columns(samples, columns, weights, self.control)?
+                }
+            };
+            Ok(Moments { mean, variance })
+        };
+        let kernel = self.family.with_gamma(self.gamma, self.matrix.columns(), &moments)?;
         kernel.check_domain(self.matrix).map(|()| Some(kernel))
     }
 

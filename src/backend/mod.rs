@@ -17,14 +17,14 @@ use crate::solver::smo::Workspace;
 #[derive(Clone, Copy)]
 pub enum Samples<'a> {
     /// A row of features each, under a built-in kernel.
-    Features(&'a Matrix<'a>, Family, Gamma),
+    Features(&'a Matrix<'a>, &'a Family, Gamma),
     /// The square kernel matrix.
     Precomputed(&'a Matrix<'a>),
     /// Their number, and a function for blocks of the kernel matrix. It is called on the thread
     /// that calls the fit.
     Function(usize, KernelFunction<'a>),
     /// Rows of features that lie on workers, under a built-in kernel.
-    Spread(Cluster<'a>, Family, Gamma),
+    Spread(Cluster<'a>, &'a Family, Gamma),
 }
 
 /// Everything in training that depends on where the caller's rows are.
@@ -82,6 +82,16 @@ impl<'a> Samples<'a> {
                 Box::new(ClusterBackend { cluster, family, gamma, control })
             }
         })
+    }
+
+    /// The built-in kernel, if there is one, with this γ in place of its own.
+    pub(crate) fn kernel_at(&self, gamma: f64) -> Option<Kernel> {
+        match *self {
+            Self::Features(_, family, _) | Self::Spread(_, family, _) => {
+                Some(Kernel { family: family.clone(), gamma })
+            }
+            Self::Precomputed(_) | Self::Function(..) => None,
+        }
     }
 
     pub(crate) fn len(&self) -> usize {

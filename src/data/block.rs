@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use faer::MatRef;
 
+use super::row::Entry;
 use super::{Matrix, Order, Values};
-use crate::simd::{Real, vectorized};
+use crate::simd::vectorized;
 
 /// Some rows of a dense matrix, measured from an origin.
 #[derive(Clone, Copy)]
@@ -30,6 +31,7 @@ impl Blocks<'_> {
         match self.matrix.values() {
             Values::F32(values) => self.copy(values, rows, columns, out),
             Values::F64(values) => self.copy(values, rows, columns, out),
+            Values::U8(values) => self.copy(values, rows, columns, out),
         }
         match self.matrix.order() {
             Some(Order::Columns) => MatRef::from_column_major_slice(out, rows.len(), width),
@@ -37,7 +39,7 @@ impl Blocks<'_> {
         }
     }
 
-    fn copy<V: Real>(&self, values: &[V], rows: &[u32], columns: Range<usize>, out: &mut [f64]) {
+    fn copy<V: Entry>(&self, values: &[V], rows: &[u32], columns: Range<usize>, out: &mut [f64]) {
         let (height, width) = (self.matrix.rows(), self.matrix.columns());
         if self.matrix.order() == Some(Order::Columns) {
             let first = rows[0] as usize;

@@ -1,5 +1,6 @@
 //! A copy of a matrix without the zeros that would otherwise be read again and again.
 
+use super::row::Entry;
 use super::{ColumnSet, Matrix, Values};
 use crate::control::Control;
 use crate::error::Result;
@@ -18,9 +19,19 @@ pub(crate) struct Compact<'a> {
 impl<'a> Compact<'a> {
     /// The CSR form of a dense matrix.
     pub(crate) fn of_dense(matrix: &Matrix, control: &Control) -> Result<Self> {
+        match matrix.values() {
+            Values::U8(_) => Self::of_dense_as::<u8>(matrix, control),
+            _ => Self::of_dense_as::<f64>(matrix, control),
+        }
+    }
+
+    fn of_dense_as<V: Entry>(matrix: &Matrix, control: &Control) -> Result<Self>
+    where
+        Values<'a>: From<Vec<V>>,
+    {
         let len = parallel::task_len(4 * matrix.columns());
         let parts = parallel::map((0..matrix.rows()).step_by(len), |first| {
-            let (mut columns, mut values, mut ends) = (Vec::new(), Vec::<f64>::new(), Vec::new());
+            let (mut columns, mut values, mut ends) = (Vec::new(), Vec::<V>::new(), Vec::new());
             for row in first..matrix.rows().min(first + len) {
                 matrix.row(row).append_nonzeros(&mut columns, &mut values);
                 ends.push(values.len());
@@ -28,7 +39,7 @@ impl<'a> Compact<'a> {
             memory::require(24 * values.len() * (matrix.rows() / len + 1))?;
             control.check().map(|()| (columns, values, ends))
         })?;
-        let (mut columns, mut values, mut starts) = (Vec::new(), Vec::new(), vec![0]);
+        let (mut columns, mut values, mut starts) = (Vec::new(), Vec::<V>::new(), vec![0]);
         for part in parts {
             starts.extend(part.2.into_iter().map(|end| values.len() + end));
             columns.extend(part.0);
@@ -51,6 +62,7 @@ impl<'a> Compact<'a> {
         let values: Values = match matrix.values() {
             Values::F32(values) => values[..].into(),
             Values::F64(values) => values[..].into(),
+            Values::U8(values) => values[..].into(),
         };
         let columns = Vec::from_iter(columns.iter().map(position));
         let matrix = Matrix::sparse(values, columns, starts.to_vec(), [matrix.rows(), used.len()])?;

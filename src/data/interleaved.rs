@@ -15,7 +15,7 @@ pub(crate) struct Interleaved<T> {
     /// Indexed by group, then feature, then lane. The last group is padded with zeros.
     pub(crate) table: Buffer<T>,
     pub(crate) features: usize,
-    /// The squared length of each sample, as it is stored.
+    /// The squared length of each sample, as it is stored, unless sums have been asked for.
     pub(crate) norms: [T; PANEL + MAX_LANES],
 }
 
@@ -38,6 +38,21 @@ impl<T: Real> Interleaved<T> {
         self.table.reset(samples.len().next_multiple_of(lanes) * self.features + MAX_LANES);
         vectorized!(simd => for (group, samples) in samples.chunks(lanes).enumerate() {
             self.pack_group(simd, samples, origin, group * lanes..(group + 1) * lanes, scratch);
+        })
+    }
+
+    /// Makes each norm the sum of the sample's features, added in the same order as in a tile.
+    pub(crate) fn use_sums_as_norms(&mut self, lanes: usize) {
+        let groups = self.table[..self.table.len() - MAX_LANES].chunks_exact(lanes * self.features);
+        self.norms.fill(T::default());
+        vectorized!(_ => for (group, norms) in groups.zip(self.norms.chunks_mut(lanes)) {
+            for block in group.chunks(lanes * FEATURE_BLOCK) {
+                let mut sums = [T::default(); PANEL];
+                for feature in block.chunks_exact(lanes) {
+                    sums.iter_mut().zip(feature).for_each(|(sum, &value)| *sum += value);
+                }
+                norms.iter_mut().zip(sums).for_each(|(norm, sum)| *norm += sum);
+            }
         })
     }
 

@@ -4,55 +4,60 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::row::{Entries, Row};
+use super::row::{Entries, Entry, Row};
 use crate::error::{Error, Result, ensure, invalid};
-use crate::simd::{Real, vectorized};
+use crate::simd::vectorized;
 use crate::{memory, parallel};
 
 /// Squares and their sums stay finite below this.
 const LARGEST_VALUE: f64 = 1e150;
 
-/// The numbers of a matrix, in either precision.
+/// The numbers of a matrix, in the type that they came in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Values<'a> {
     /// Single precision.
     F32(Cow<'a, [f32]>),
     /// Double precision.
     F64(Cow<'a, [f64]>),
+    /// Bytes, such as the bits or counts of a fingerprint.
+    U8(Cow<'a, [u8]>),
 }
 
 impl Values<'_> {
+    /// A copy in `f64`.
+    pub(crate) fn widened(&self) -> Vec<f64> {
+        match self {
+            Self::F32(values) => values.iter().map(|value| value.wide()).collect(),
+            Self::F64(values) => values.to_vec(),
+            Self::U8(values) => values.iter().map(|value| value.wide()).collect(),
+        }
+    }
+
     fn len(&self) -> usize {
         match self {
             Self::F32(values) => values.len(),
             Self::F64(values) => values.len(),
+            Self::U8(values) => values.len(),
         }
     }
 }
 
-impl<'a> From<&'a [f32]> for Values<'a> {
-    fn from(values: &'a [f32]) -> Self {
-        Self::F32(values.into())
-    }
-}
+macro_rules! values_from {
+    ($($variant:ident: $entry:ty),+) => {$(
+        impl<'a> From<&'a [$entry]> for Values<'a> {
+            fn from(values: &'a [$entry]) -> Self {
+                Self::$variant(values.into())
+            }
+        }
 
-impl<'a> From<&'a [f64]> for Values<'a> {
-    fn from(values: &'a [f64]) -> Self {
-        Self::F64(values.into())
-    }
+        impl From<Vec<$entry>> for Values<'_> {
+            fn from(values: Vec<$entry>) -> Self {
+                Self::$variant(values.into())
+            }
+        }
+    )+};
 }
-
-impl From<Vec<f32>> for Values<'_> {
-    fn from(values: Vec<f32>) -> Self {
-        Self::F32(values.into())
-    }
-}
-
-impl From<Vec<f64>> for Values<'_> {
-    fn from(values: Vec<f64>) -> Self {
-        Self::F64(values.into())
-    }
-}
+values_from!(F32: f32, F64: f64, U8: u8);
 
 /// How a dense matrix lies in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -144,6 +149,18 @@ impl<'a> Matrix<'a> {
         let matrix = Self { rows, columns, values, layout };
         matrix.check_structure()?;
         Ok(if matrix.is_canonical() { matrix } else { matrix.canonical() })
+    }
+
+    /// A matrix of values that come from a checked one. It is CSR if it has columns and starts.
+    pub(super) fn of_checked(
+        values: Values<'a>,
+        sparsity: Option<(Vec<u32>, Vec<usize>)>,
+        [rows, columns]: [usize; 2],
+    ) -> Self {
+        let layout = sparsity.map_or(Layout::Dense(Order::Rows), |(columns, starts)| {
+            Layout::Sparse { columns: columns.into(), starts }
+        });
+        Self { rows, columns, values, layout }
     }
 
     /// Whether each row's columns ascend. That is so if every fall is at the start of a row.
@@ -246,6 +263,7 @@ impl<'a> Matrix<'a> {
         match &self.values {
             Values::F32(values) => Row::F32(self.entries(values, row)),
             Values::F64(values) => Row::F64(self.entries(values, row)),
+            Values::U8(values) => Row::U8(self.entries(values, row)),
         }
     }
 
@@ -256,11 +274,12 @@ impl<'a> Matrix<'a> {
             _ if self.sparsity().is_some() => self.row(index),
             Values::F32(values) => Row::F32(Entries::Contiguous(&values[span])),
             Values::F64(values) => Row::F64(Entries::Contiguous(&values[span])),
+            Values::U8(values) => Row::U8(Entries::Contiguous(&values[span])),
         }
     }
 
     #[inline(always)]
-    fn entries<'s, V: Real>(&'s self, values: &'s [V], row: usize) -> Entries<'s, V> {
+    fn entries<'s, V: Entry>(&'s self, values: &'s [V], row: usize) -> Entries<'s, V> {
         match &self.layout {
             Layout::Dense(Order::Rows) => {
                 Entries::Contiguous(&values[row * self.columns..][..self.columns])
@@ -273,53 +292,11 @@ impl<'a> Matrix<'a> {
         }
     }
 
-    /// An owned copy of some rows, in this matrix's precision. It is CSR if this matrix is, and
-    /// otherwise lies row after row.
-    pub(crate) fn select(&self, rows: &[u32]) -> Result<Matrix<'static>> {
-        match self.values {
-            Values::F32(_) => self.select_as::<f32>(rows),
-            Values::F64(_) => self.select_as::<f64>(rows),
-        }
-    }
-
-    fn select_as<V: Real>(&self, rows: &[u32]) -> Result<Matrix<'static>>
-    where
-        Values<'static>: From<Vec<V>>,
-    {
-        let width = self.columns;
-        let (values, layout) = if self.sparsity().is_some() {
-            let stored = rows.iter().map(|&row| self.row(row as usize).len()).sum::<usize>();
-            memory::require(stored * (4 + size_of::<V>()) + 8 * rows.len())?;
-            let (mut values, mut columns) =
-                (Vec::with_capacity(stored), Vec::with_capacity(stored));
-            let mut starts = vec![0];
-            for &row in rows {
-                self.row(row as usize).append_nonzeros(&mut columns, &mut values);
-                starts.push(values.len());
-            }
-            (values, Layout::Sparse { columns: columns.into(), starts })
-        } else {
-            // Fresh zeros are untouched pages, whose cost the threads then share.
-            let (mut values, zeros) = (memory::zeros(rows.len() * width)?, vec![0.0; width]);
-            let len = parallel::task_len(8 * width);
-            parallel::for_each(
-                rows.chunks(len).zip(values.chunks_mut(len * width)),
-                |(rows, out)| {
-                    vectorized!(_ => for (&row, out) in rows.iter().zip(out.chunks_exact_mut(width)) {
-                        self.row(row as usize).read::<V>(&zeros, out);
-                    })
-                },
-            );
-            (values, Layout::Dense(Order::Rows))
-        };
-        Ok(Matrix { rows: rows.len(), columns: width, values: values.into(), layout })
-    }
-
     /// Adds all rows of `other` to a matrix that [`Self::select`] made, which becomes `f64`.
     pub(crate) fn append(&mut self, other: &Matrix) -> Result<()> {
         memory::require(24 * (self.values.len() + other.values.len()))?;
-        if let Values::F32(values) = &self.values {
-            self.values = Vec::from_iter(values.iter().map(|&value| f64::from(value))).into();
+        if !matches!(self.values, Values::F64(_)) {
+            self.values = self.values.widened().into();
         }
         let Values::F64(values) = &mut self.values else { unreachable!("they were just widened") };
         let values = values.to_mut();
@@ -370,7 +347,16 @@ impl<'a> Matrix<'a> {
         &self,
         acceptable: impl Fn(f64) -> bool + Sync,
     ) -> Option<(usize, usize, f64)> {
-        fn all<V: Real>(values: &[V], acceptable: &(impl Fn(f64) -> bool + Sync)) -> bool {
+        self.find_in(None, acceptable)
+    }
+
+    /// [`Self::find`] in some ascending columns, or in all.
+    pub(crate) fn find_in(
+        &self,
+        columns: Option<&[u32]>,
+        acceptable: impl Fn(f64) -> bool + Sync,
+    ) -> Option<(usize, usize, f64)> {
+        fn all<V: Entry>(values: &[V], acceptable: &(impl Fn(f64) -> bool + Sync)) -> bool {
             let parts: Vec<_> = values.chunks(1 << 16).collect();
             let verdict = |k: usize| vectorized!(_ => parts[k].iter().fold(true, |ok, v| ok & acceptable(v.wide())));
             !parallel::tabulate(parts.len(), 1 << 16, verdict).contains(&false)
@@ -378,14 +364,19 @@ impl<'a> Matrix<'a> {
         let clean = match &self.values {
             Values::F32(values) => all(values, &acceptable),
             Values::F64(values) => all(values, &acceptable),
+            Values::U8(values) => {
+                (0..=u8::MAX).all(|byte| acceptable(byte.wide())) || all(values, &acceptable)
+            }
         };
         if clean {
             return None;
         }
+        let is_wanted = |k: usize| columns.is_none_or(|own| own.binary_search(&(k as u32)).is_ok());
         (0..self.rows).find_map(|row| {
             let mut found = None;
             self.row(row).for_each(|column, value| {
-                found = found.or((!acceptable(value)).then_some((row, column, value)));
+                let is_bad = !acceptable(value) && is_wanted(column);
+                found = found.or(is_bad.then_some((row, column, value)));
             });
             found
         })

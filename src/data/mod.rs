@@ -3,6 +3,7 @@
 //! Kernel values are computed a *tile* at a time. A tile pairs some *packed rows*, whose entries are
 //! broadcast one by one, with a *panel* of samples that lie across the lanes of the vectors.
 
+mod bits;
 mod block;
 mod columns;
 mod combination;
@@ -12,9 +13,11 @@ mod interleaved;
 mod matrix;
 mod packing;
 mod row;
+mod select;
 mod sparse;
 mod summary;
 
+pub(crate) use bits::{Bits, WORD};
 pub(crate) use columns::ColumnSet;
 pub(crate) use combination::{Twofold, combine_rows};
 pub(crate) use compact::Compact;

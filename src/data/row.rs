@@ -1,6 +1,39 @@
 //! One sample, whatever its precision and layout.
 
-use crate::simd::{Real, prefetch, vectorized};
+use super::WORD;
+use crate::simd::{self, prefetch, vectorized};
+
+/// A type in which a matrix stores its values.
+pub(crate) trait Entry:
+    bytemuck::Pod + Default + PartialEq + From<u8> + Send + Sync
+{
+    /// The nearest entry.
+    fn of(value: f64) -> Self;
+    /// The same value as an `f64`.
+    fn wide(self) -> f64;
+}
+
+impl<T: simd::Real> Entry for T {
+    #[inline(always)]
+    fn of(value: f64) -> Self {
+        simd::Real::of(value)
+    }
+    #[inline(always)]
+    fn wide(self) -> f64 {
+        simd::Real::wide(self)
+    }
+}
+
+impl Entry for u8 {
+    #[inline(always)]
+    fn of(value: f64) -> Self {
+        value as u8
+    }
+    #[inline(always)]
+    fn wide(self) -> f64 {
+        self.into()
+    }
+}
 
 /// The stored entries of a row.
 #[derive(Clone, Copy)]
@@ -16,6 +49,7 @@ pub(crate) enum Entries<'a, V> {
 pub(crate) enum Row<'a> {
     F32(Entries<'a, f32>),
     F64(Entries<'a, f64>),
+    U8(Entries<'a, u8>),
 }
 
 /// Evaluates the body on the row's entries, in whichever precision they have.
@@ -24,6 +58,7 @@ macro_rules! with_entries {
         match $row {
             Row::F32($entries) => $body,
             Row::F64($entries) => $body,
+            Row::U8($entries) => $body,
         }
     };
 }
@@ -65,7 +100,7 @@ impl Row<'_> {
 
     /// Writes the whole row less `origin`.
     #[inline(always)]
-    pub(crate) fn read<T: Real>(self, origin: &[f64], out: &mut [T]) {
+    pub(crate) fn read<T: Entry>(self, origin: &[f64], out: &mut [T]) {
         with_entries!(self, entries => match entries {
             Entries::Contiguous(values) => {
                 for ((out, value), origin) in out.iter_mut().zip(values).zip(origin) {
@@ -81,8 +116,26 @@ impl Row<'_> {
         self.for_each(|column, value| out[column] = T::of(value - origin[column]));
     }
 
+    /// Writes the row as bits, and returns whether all its values were 0 or 1.
+    #[inline(always)]
+    pub(crate) fn read_bits(self, words: &mut [u32]) -> bool {
+        with_entries!(self, entries => if let Entries::Contiguous(values) = entries {
+            return read_contiguous_bits(values, words);
+        });
+        let mut is_binary = true;
+        words.fill(0);
+        self.for_each(
+            #[inline(always)]
+            |column, value| {
+                is_binary &= (value == 0.0) | (value == 1.0);
+                words[column / WORD] |= u32::from(value != 0.0) << (column % WORD);
+            },
+        );
+        is_binary
+    }
+
     /// Appends the entries that a sparse row stores, or the nonzero ones of a dense row.
-    pub(crate) fn append_nonzeros<T: Real>(self, columns: &mut Vec<u32>, values: &mut Vec<T>) {
+    pub(crate) fn append_nonzeros<T: Entry>(self, columns: &mut Vec<u32>, values: &mut Vec<T>) {
         with_entries!(self, entries => if let Entries::Sparse(own_columns, own_values) = entries {
             columns.extend_from_slice(own_columns);
             return values.extend(own_values.iter().map(|value| T::of(value.wide())));
@@ -100,7 +153,7 @@ impl Row<'_> {
     }
 
     /// [`Self::append_nonzeros`] for the row less a sparse origin, whose entries are the `offsets`.
-    pub(crate) fn append_less<T: Real>(
+    pub(crate) fn append_less<T: Entry>(
         self,
         offsets: &[(u32, f64)],
         columns: &mut Vec<u32>,
@@ -252,6 +305,24 @@ impl Row<'_> {
     }
 }
 
+#[inline(always)]
+fn read_contiguous_bits<V: Entry>(values: &[V], words: &mut [u32]) -> bool {
+    /// Multiplying eight bytes of 0 or 1 by this gathers them as the bits of the top byte.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    let (zero, one) = (V::from(0), V::from(1));
+    let (chunks, tail) = values.as_chunks::<WORD>();
+    let mut last = [zero; WORD];
+    last[..tail.len()].copy_from_slice(tail);
+    for (word, chunk) in words.iter_mut().zip(chunks.iter().chain([&last])) {
+        let mut flags = [0u8; WORD];
+        flags.iter_mut().zip(chunk).for_each(|(flag, &value)| *flag = u8::from(value != zero));
+        *word = flags.as_chunks().0.iter().rev().fold(0, |word, &eight| {
+            word << 8 | (u64::from_le_bytes(eight).wrapping_mul(GATHER) >> 56) as u32
+        });
+    }
+    values.iter().fold(true, |all, &value| all & ((value == zero) | (value == one)))
+}
+
 /// Σ term(k) for k below `len`, in four chains.
 #[inline(always)]
 fn sum_of(len: usize, term: impl Fn(usize) -> f64) -> f64 {
@@ -269,7 +340,7 @@ fn sum_of(len: usize, term: impl Fn(usize) -> f64) -> f64 {
 
 /// Σ term(k, valuesₖ), in whole vectors as far as they go.
 #[inline(always)]
-fn sum_contiguous<V: Real>(values: &[V], term: impl Fn(usize, f64) -> f64) -> f64 {
+fn sum_contiguous<V: Entry>(values: &[V], term: impl Fn(usize, f64) -> f64) -> f64 {
     let (chunks, tail) = values.as_chunks::<16>();
     let mut total = 0.0;
     if !chunks.is_empty() {
@@ -286,7 +357,7 @@ fn sum_contiguous<V: Real>(values: &[V], term: impl Fn(usize, f64) -> f64) -> f6
 
 /// Σ term(valuesₖ, aₖ, bₖ), in whole vectors as far as they go.
 #[inline(always)]
-fn sum_pairs<V: Real>(
+fn sum_pairs<V: Entry>(
     values: &[V],
     a: &[f64],
     b: &[f64],

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::Matrix;
+use super::{Matrix, Subset};
 use crate::control::Control;
 use crate::error::Result;
 use crate::simd::vectorized;
@@ -56,6 +56,17 @@ impl RowSummaries {
     pub(crate) fn mean_and_variance(&self, rows: &[u32], weights: &[f64]) -> (f64, f64) {
         let parts = rows.iter().map(|&row| self.0[row as usize]).zip(weights.iter().copied());
         Self::pool(parts.map(|(row, weight)| ((row.mean, row.variance), weight)))
+    }
+
+    /// [`Self::mean_and_variance`] in some ascending columns of a matrix.
+    pub(crate) fn of_columns(
+        samples: Subset,
+        columns: &[u32],
+        weights: &[f64],
+        control: &Control,
+    ) -> Result<(f64, f64)> {
+        let chosen = samples.select_columns(columns);
+        Ok(Self::new(&chosen, control)?.mean_and_variance(&chosen.row_numbers(), weights))
     }
 
     /// The mean and variance of a whole, from those of its weighted parts. The variance is the

@@ -12,7 +12,7 @@ use super::version1::{FormulationRecord, mirror};
 use crate::calibration::Sigmoid;
 use crate::data::{Matrix, Order, Values};
 use crate::error::{Result, ensure, invalid};
-use crate::kernel::{Family, FamilyDescription, Kernel};
+use crate::kernel::{Composite, Family, FamilyDescription, Kernel, Part, Symbol};
 use crate::model::{
     Basis, Classes, DecisionFunction, Expansion, Model, Multiclass, Norm, Step, Support,
 };
@@ -87,6 +87,26 @@ struct ExpansionRecord<'a> {
 enum KernelRecord<'a> {
     /// A built-in kernel by name, so that a new one needs no new record.
     Named { name: &'a str, gamma: f64, degree: u32, coef0: f64, order: f64 },
+    Composite {
+        gamma: f64,
+        #[serde(borrow)]
+        formula: Vec<SymbolRecord<'a>>,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+enum SymbolRecord<'a> {
+    Part {
+        name: &'a str,
+        gamma: Option<f64>,
+        degree: u32,
+        coef0: f64,
+        order: f64,
+        columns: Option<Vec<u32>>,
+    },
+    Add,
+    Multiply,
+    Scale(f64),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -101,6 +121,7 @@ struct MatrixRecord<'a> {
 enum ValuesRecord<'a> {
     F32(Cow<'a, [f32]>),
     F64(Cow<'a, [f64]>),
+    U8(Cow<'a, [u8]>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -249,17 +270,64 @@ impl<'a> StepRecord<'a> {
 
 impl<'a> ExpansionRecord<'a> {
     fn new(Expansion { kernel, vectors }: &'a Expansion) -> Self {
-        let FamilyDescription { name, degree, coef0, order } = kernel.family.description();
-        Self {
-            kernel: KernelRecord::Named { name, gamma: kernel.gamma, degree, coef0, order },
-            vectors: MatrixRecord::new(vectors),
-        }
+        Self { kernel: KernelRecord::new(kernel), vectors: MatrixRecord::new(vectors) }
     }
 
     fn restore(self) -> Result<Expansion> {
-        let KernelRecord::Named { name, gamma, degree, coef0, order } = self.kernel;
-        let family = Family::named(FamilyDescription { name, degree, coef0, order })?;
-        Ok(Expansion { kernel: Kernel { family, gamma }, vectors: self.vectors.restore()? })
+        Ok(Expansion { kernel: self.kernel.restore()?, vectors: self.vectors.restore()? })
+    }
+}
+
+impl KernelRecord<'_> {
+    fn new(&Kernel { ref family, gamma }: &Kernel) -> Self {
+        if let Family::Composite(composite) = family {
+            return Self::Composite {
+                gamma,
+                formula: composite.formula().iter().map(SymbolRecord::new).collect(),
+            };
+        }
+        let FamilyDescription { name, degree, coef0, order } = family.description();
+        Self::Named { name, gamma, degree, coef0, order }
+    }
+
+    fn restore(self) -> Result<Kernel> {
+        Ok(match self {
+            Self::Named { name, gamma, degree, coef0, order } => {
+                let family = Family::named(FamilyDescription { name, degree, coef0, order })?;
+                Kernel { family, gamma }
+            }
+            Self::Composite { gamma, formula } => {
+                let formula =
+                    formula.into_iter().map(SymbolRecord::restore).collect::<Result<_>>()?;
+                Kernel { family: Family::Composite(Composite::new(formula)?), gamma }
+            }
+        })
+    }
+}
+
+impl SymbolRecord<'_> {
+    fn new(symbol: &Symbol) -> Self {
+        match *symbol {
+            Symbol::Part(Part { ref family, gamma, ref columns }) => {
+                let FamilyDescription { name, degree, coef0, order } = family.description();
+                Self::Part { name, gamma, degree, coef0, order, columns: columns.clone() }
+            }
+            Symbol::Add => Self::Add,
+            Symbol::Multiply => Self::Multiply,
+            Symbol::Scale(weight) => Self::Scale(weight),
+        }
+    }
+
+    fn restore(self) -> Result<Symbol> {
+        Ok(match self {
+            Self::Part { name, gamma, degree, coef0, order, columns } => {
+                let family = Family::named(FamilyDescription { name, degree, coef0, order })?;
+                Symbol::Part(Part { family, gamma, columns })
+            }
+            Self::Add => Symbol::Add,
+            Self::Multiply => Symbol::Multiply,
+            Self::Scale(weight) => Symbol::Scale(weight),
+        })
     }
 }
 
@@ -268,6 +336,7 @@ impl<'a> MatrixRecord<'a> {
         let values = match matrix.values() {
             Values::F32(values) => ValuesRecord::F32(values[..].into()),
             Values::F64(values) => ValuesRecord::F64(values[..].into()),
+            Values::U8(values) => ValuesRecord::U8(values[..].into()),
         };
         let layout = match matrix.sparsity() {
             Some((columns, starts)) => {
@@ -283,6 +352,7 @@ impl<'a> MatrixRecord<'a> {
         let values: Values = match self.values {
             ValuesRecord::F32(values) => values.into_owned().into(),
             ValuesRecord::F64(values) => values.into_owned().into(),
+            ValuesRecord::U8(values) => values.into_owned().into(),
         };
         let shape = [self.rows as usize, self.columns as usize];
         match self.layout {

@@ -49,6 +49,7 @@ impl<T: Real> DenseTile<'_, T> {
 
     /// Reduces the features of the block that starts at `block`, `N` vectors of the panel at a time.
     #[inline(always)]
+    #[allow(clippy::needless_range_loop, reason = "k indexes the output's vectors too")]
     fn add_block_by<S: Simd, F: Term, const N: usize>(
         self,
         simd: S,

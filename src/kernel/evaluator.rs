@@ -1,10 +1,11 @@
 //! A kernel, prepared for some samples: how its values are computed, at what cost and error.
 
 use super::bessel::Bessel;
+use super::parts::PartEvaluator;
 use super::reduction::Reduction;
-use super::rounding::{FIRST_ORDER, SUM_ROUNDINGS, lift};
+use super::rounding::{FIRST_ORDER, SINGLE_RANGE, ValueBound, lift};
 use super::sparse::CANCELLED;
-use super::{Family, Kernel, Shape};
+use super::{Family, Kernel, Shape, bits};
 use crate::control::Control;
 use crate::data::{FEATURE_BLOCK, Matrix, Origin, Packing, RowSize, Subset, zeros};
 use crate::error::{Result, ensure};
@@ -20,14 +21,18 @@ pub(crate) struct Evaluator {
     pub(super) reduction: Reduction,
     pub(super) bessel: Bessel,
     /// Under a reduction by norms, a typical sample's [`Self::exponent_error`].
-    typical_exponent_error: f64,
-    suits_single: bool,
+    pub(super) typical_exponent_error: f64,
+    pub(super) suits_single: bool,
+    /// Whether samples are packed as bits wherever their values allow it.
+    pub(super) by_bits: bool,
+    /// The parts of a composite kernel, in order. A simple kernel has none.
+    pub(super) parts: Vec<PartEvaluator>,
 }
 
 /// What the rounding errors of a sample's kernel values depend on.
 #[derive(Clone, Copy)]
 pub(super) struct ErrorInputs {
-    /// The sample's squared distance from the origin; for the spline, its k(x, x).
+    /// The sample's squared distance from the origin, or what [`Reduction::measure`] puts for it.
     pub(super) square: f64,
     /// The most roundings that one feature's term passes through in the reduction.
     pub(super) chain: f64,
@@ -57,20 +62,39 @@ impl Evaluator {
         control: &Control,
     ) -> Result<(Self, Vec<f64>)> {
         memory::require(64 * samples.len())?;
-        let reduction = kernel.reduction();
-        let parts = parallel::map(
-            samples.chunks(parallel::task_len(8 * packing.entries() + 32)),
-            |part| {
-                let sizes =
-                    part.rows.iter().map(|&row| reduction.measure(&packing, part.matrix, row));
-                control.check().map(|()| Vec::from_iter(sizes))
-            },
-        )?;
+        if let Family::Composite(composite) = &kernel.family {
+            return Self::of_composite(&kernel, composite, packing, samples, control);
+        }
         let farthest = control.tuning.kernel.farthest_by_norms;
-        Ok(Self::of_sizes(kernel, packing, samples.matrix.columns(), &parts.concat(), farthest))
+        let (this, sizes) = Self::of_simple(kernel, packing, samples, farthest, control)?;
+        let factors = this.factors_of(&sizes);
+        Ok((this, factors))
     }
 
-    /// For samples that have been measured. RBF goes by norms up to the `farthest` γ ‖x‖².
+    /// Returns the evaluator of a simple kernel, and the size of each sample.
+    pub(super) fn of_simple(
+        kernel: Kernel,
+        packing: Packing,
+        samples: Subset,
+        farthest: f64,
+        control: &Control,
+    ) -> Result<(Self, Vec<RowSize>)> {
+        let mut this = Self::plain(kernel, packing, samples.matrix.columns());
+        let len = parallel::task_len(8 * this.packing.entries() + 32);
+        let chunks = parallel::map(samples.chunks(len), |chunk| {
+            let sizes = chunk.rows.iter().map(|&row| this.measure(chunk.matrix, row));
+            control.check().map(|()| Vec::from_iter(sizes))
+        })?;
+        let sizes = chunks.concat();
+        this.adapt(&sizes, farthest);
+        this.by_bits = bits::pay_off(this.reduction, &this.packing, samples);
+        if this.by_bits {
+            control.recorder.path("bits");
+        }
+        Ok((this, sizes))
+    }
+
+    /// For a simple kernel, on samples that have been measured.
     pub(crate) fn of_sizes(
         kernel: Kernel,
         packing: Packing,
@@ -78,41 +102,55 @@ impl Evaluator {
         sizes: &[RowSize],
         farthest: f64,
     ) -> (Self, Vec<f64>) {
-        let largest = |value: &dyn Fn(RowSize) -> f64| {
-            sizes.iter().fold(0.0, |top, &size| value(size).max(top))
-        };
-        let square = largest(&|size| size.square);
-        let by_norms = kernel.family == Family::Rbf && kernel.gamma * square < farthest;
-        let reduction =
-            if by_norms { Reduction::SquaredDistanceByNorms } else { kernel.reduction() };
+        let mut this = Self::plain(kernel, packing, features);
+        this.adapt(sizes, farthest);
+        let factors = this.factors_of(sizes);
+        (this, factors)
+    }
+
+    /// An evaluator that takes none of the shortcuts that depend on the samples.
+    pub(super) fn plain(kernel: Kernel, packing: Packing, features: usize) -> Self {
         let bessel = match kernel.family {
             Family::Bessel { order, .. } => Bessel::new(order),
             _ => Bessel::default(),
         };
-        let (typical_exponent_error, suits_single) = (1.0, false);
-        let mut this = Self {
+        Self {
+            reduction: kernel.reduction(),
             kernel,
             packing,
             features,
-            reduction,
             bessel,
-            typical_exponent_error,
-            suits_single,
+            typical_exponent_error: 1.0,
+            suits_single: false,
+            by_bits: false,
+            parts: Vec::new(),
+        }
+    }
+
+    /// Takes the shortcuts that samples of these sizes allow: `f32`, and for RBF the reduction by
+    /// norms, up to the `farthest` γ ‖x‖².
+    fn adapt(&mut self, sizes: &[RowSize], farthest: f64) {
+        let largest = |value: &dyn Fn(RowSize) -> f64| {
+            sizes.iter().fold(0.0, |top, &size| value(size).max(top))
         };
-        if by_norms {
-            let errors = || sizes.iter().map(|&size| this.exponent_error(size));
+        let square = largest(&|size| size.square);
+        if self.kernel.family == Family::Rbf && self.kernel.gamma * square < farthest {
+            self.reduction = Reduction::SquaredDistanceByNorms;
+            let errors = || sizes.iter().map(|&size| self.exponent_error(size));
             let mean = errors().sum::<f64>() / sizes.len().max(1) as f64;
-            this.typical_exponent_error =
+            self.typical_exponent_error =
                 errors().fold(mean.max(1.0), |top, error| top.max(error / 16.0));
         }
-        let factors = Vec::from_iter(sizes.iter().map(|&size| this.factor_of(size)));
-        let worst = factors.iter().fold(0.0, |top, factor| (factor * factor).max(top));
-        let gamma = if matches!(kernel.family, Family::Linear { .. }) { 1.0 } else { kernel.gamma };
+        let worst = largest(&|size| self.bound_of(size).squared_factor());
+        let gamma = if self.kernel.family.has_gamma() { self.kernel.gamma } else { 1.0 };
         let roundings =
-            if kernel.is_bounded() { worst } else { largest(&|size| 16.0 * this.chain(size)) };
-        this.suits_single = [square, gamma, worst].iter().all(|size| (1e-15..1e15).contains(size))
-            && f32::ROUNDOFF * roundings <= FIRST_ORDER;
-        (this, factors)
+            if self.kernel.is_bounded() { worst } else { largest(&|size| 16.0 * self.chain(size)) };
+        // A ratio does not shrink with its samples, so underflow matters in even the smallest one.
+        let ratio_underflows = self.reduction == Reduction::MinMax
+            && sizes.iter().any(|size| size.square < SINGLE_RANGE.start);
+        self.suits_single = [square, gamma, worst].iter().all(|size| SINGLE_RANGE.contains(size))
+            && f32::ROUNDOFF * roundings <= FIRST_ORDER
+            && !ratio_underflows;
     }
 
     /// Whether the samples and the kernel's values are in the range where `f32` has error bounds.
@@ -153,32 +191,43 @@ impl Evaluator {
 
     /// A sample's factor in the bounds of [`super::rounding`].
     pub(crate) fn rounding_factor(&self, matrix: &Matrix, row: u32) -> f64 {
-        self.factor_of(self.reduction.measure(&self.packing, matrix, row))
+        match &self.kernel.family {
+            Family::Composite(composite) => self.composite_factor(composite, matrix, row),
+            _ => self.bound_of(self.measure(matrix, row)).factor(),
+        }
     }
 
-    fn factor_of(&self, size: RowSize) -> f64 {
+    pub(super) fn measure(&self, matrix: &Matrix, row: u32) -> RowSize {
+        self.reduction.measure(&self.packing, matrix, row)
+    }
+
+    fn factors_of(&self, sizes: &[RowSize]) -> Vec<f64> {
+        sizes.iter().map(|&size| self.bound_of(size).factor()).collect()
+    }
+
+    pub(super) fn bound_of(&self, size: RowSize) -> ValueBound {
         if self.errors_are_relative() {
             let exponent = 4.0 * lift(self.exponent_error(size), self.typical_exponent_error);
-            return (exponent + f32::EXP2_ROUNDINGS + SUM_ROUNDINGS).sqrt();
+            return ValueBound { error: exponent + f32::EXP2_ROUNDINGS, size: 1.0 };
         }
-        let (mut chain, mut entries) = (self.chain(size), size.entries as f64);
-        if self.packing.origin().is_none()
-            && !matches!(self.reduction, Reduction::Dot | Reduction::Spline)
-        {
-            // A sparse distance has a term wherever either sample is nonzero. It is taken from the
-            // two norms, unless that would cancel by more than a fixed factor. A sum of Gaussians
-            // has terms of at most 1, and its error counts against the number of features.
-            entries = 2.0 * lift(entries, self.packing.entries() as f64);
-            chain = match self.reduction {
-                Reduction::Gaussians { .. } => {
-                    (1.5 * entries + 80.0) * entries / self.features as f64
-                }
-                _ => (entries + 8.0) / CANCELLED,
-            };
-        }
-        let inputs =
-            ErrorInputs { square: size.square, chain, entries, features: self.features as f64 };
-        self.kernel.squared_rounding_factor(inputs).sqrt()
+        let (own, features) = (size.entries as f64, self.features as f64);
+        let longer = || lift(own, self.packing.entries() as f64);
+        let (chain, entries) = match self.reduction {
+            _ if self.packing.origin().is_some() => (self.chain(size), own),
+            // These have a term only where both sparse samples are nonzero.
+            Reduction::Dot | Reduction::Spline | Reduction::Minimum => (own, own),
+            // The longest sum here is the norm of the longer sample.
+            Reduction::MinMax => (longer(), own),
+            // The rest have a term wherever either sample is nonzero. A sum of Gaussians has terms
+            // of at most 1, and its error counts against the number of features.
+            Reduction::Gaussians { .. } => {
+                let either = 2.0 * longer();
+                ((1.5 * either + 80.0) * either / features, either)
+            }
+            // A distance is taken from the two norms, unless that cancels by over a fixed factor.
+            _ => ((2.0 * longer() + 8.0) / CANCELLED, 2.0 * longer()),
+        };
+        self.kernel.value_bound(ErrorInputs { square: size.square, chain, entries, features })
     }
 
     fn chain(&self, size: RowSize) -> f64 {
@@ -197,7 +246,11 @@ impl Evaluator {
 
     /// About how many arithmetic operations one value takes.
     pub(crate) fn cost(&self) -> usize {
-        self.kernel.cost(&self.packing)
+        match self.reduction {
+            Reduction::ByParts => self.parts.iter().map(|part| part.evaluator.cost()).sum(),
+            _ if self.by_bits => bits::cost(self.features),
+            _ => self.kernel.cost(&self.packing),
+        }
     }
 }
 
@@ -207,8 +260,8 @@ impl Kernel {
     pub(crate) fn origin(&self, linear_origin: Origin) -> Origin {
         match self.reduction() {
             _ if self.linear_constant().is_some() => linear_origin,
-            Reduction::Dot | Reduction::Spline => Origin::Zero,
-            _ => Origin::Central,
+            reduction if reduction.ignores_origin() => Origin::Central,
+            _ => Origin::Zero,
         }
     }
 
@@ -219,14 +272,17 @@ impl Kernel {
 
     /// About how many arithmetic operations one value takes.
     pub(crate) fn cost(&self, packing: &Packing) -> usize {
-        let per_entry = match (self.reduction(), packing) {
-            (Reduction::Gaussians { .. }, _) => 12,
-            (Reduction::Spline, _) => 4,
-            (Reduction::Manhattan, _) | (_, Packing::Sparse { .. }) => 2,
-            _ => 1,
+        let cost = |kernel: &Self, entries: usize| {
+            kernel.reduction().cost(packing) * entries + kernel.map_cost()
         };
-        let map = if matches!(self.family, Family::Bessel { .. }) { 80 } else { 16 };
-        per_entry * packing.entries() + map
+        let Family::Composite(composite) = &self.family else {
+            return cost(self, packing.entries());
+        };
+        let costs = composite.parts().map(|part| {
+            let columns = part.columns.as_ref().map_or(usize::MAX, Vec::len);
+            cost(&part.kernel(self.gamma), packing.entries().min(columns))
+        });
+        costs.sum()
     }
 
     /// The matrix of values between the rows of `x` and the rows of `z`, row after row.
@@ -241,7 +297,8 @@ impl Kernel {
                 self.check_domain(matrix)?;
             }
             let [rows, columns] = [x, z].map(Matrix::row_numbers);
-            let (evaluator, _) = Evaluator::new(*self, x.subset(&rows), Origin::Zero, control)?;
+            let (evaluator, _) =
+                Evaluator::new(self.clone(), x.subset(&rows), Origin::Zero, control)?;
             let mut out: Vec<_> = values.chunks_mut(columns.len().max(1)).collect();
             let packed = evaluator.pack(x.subset(&rows), control)?;
             evaluator.fill(&packed, z.subset(&columns), Shape::Rectangle, &mut out, control)

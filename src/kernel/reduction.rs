@@ -7,7 +7,7 @@ use std::f64::consts::LOG2_E;
 
 use crate::data::{Matrix, Packing, RowSize};
 use crate::simd::{
-    Math, Real, Simd, SimdBase, SimdFloat, Vector, dot, load, splat, store, vectorized,
+    Math, Real, Select, Simd, SimdBase, Vector, dot, load, splat, store, vectorized,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,6 +24,14 @@ pub(super) enum Reduction {
     Gaussians { gamma: f64 },
     /// The product of the linear spline's factors.
     Spline,
+    /// Σ min(x, z).
+    Minimum,
+    /// Σ min(x, z) / Σ max(x, z).
+    MinMax,
+    /// Σ (x − z)² / (x + z).
+    ChiSquare,
+    /// A composite kernel leaves the features to its parts.
+    ByParts,
 }
 
 /// Evaluates the body with `term` bound to the reduction's [`Term`].
@@ -37,6 +45,10 @@ macro_rules! with_term {
             Reduction::Manhattan => with_term!(AbsoluteDifference, $term, $body),
             Reduction::Gaussians { gamma } => with_term!(Gaussian::new(gamma), $term, $body),
             Reduction::Spline => with_term!(SplineFactor, $term, $body),
+            Reduction::Minimum => with_term!(Minimum, $term, $body),
+            Reduction::MinMax => with_term!(MinMax, $term, $body),
+            Reduction::ChiSquare => with_term!(ChiSquare, $term, $body),
+            Reduction::ByParts => unreachable!("it has no term"),
         }
     }};
     ($value:expr, $term:ident, $body:expr) => {{
@@ -47,25 +59,58 @@ macro_rules! with_term {
 pub(super) use with_term;
 
 impl Reduction {
-    /// A sparse sample's distance from the origin, given its values.
+    /// Whether it depends only on the differences of the features, and so not on the origin.
+    pub(super) fn ignores_origin(self) -> bool {
+        matches!(
+            self,
+            Self::SquaredDistance
+                | Self::SquaredDistanceByNorms
+                | Self::Manhattan
+                | Self::Gaussians { .. }
+        )
+    }
+
+    pub(super) fn needs_nonnegative(self) -> bool {
+        matches!(self, Self::Spline | Self::Minimum | Self::MinMax | Self::ChiSquare)
+    }
+
+    /// About how many arithmetic operations one entry of a sample takes.
+    pub(super) fn cost(self, packing: &Packing) -> usize {
+        match (self, packing) {
+            (Self::Gaussians { .. } | Self::ChiSquare, _) => 12,
+            (Self::Spline, _) => 4,
+            (Self::Manhattan | Self::Minimum | Self::MinMax, _) | (_, Packing::Sparse { .. }) => 2,
+            _ => 1,
+        }
+    }
+
+    /// A sparse sample's norm for [`Term::finish`], given its values.
     pub(super) fn norm<T: Real>(self, values: &[T]) -> T {
         let pairs = values.iter().map(|&value| (value, T::default()));
         match self {
-            Self::Dot | Self::Spline => T::default(),
+            Self::Dot | Self::Spline | Self::Minimum => T::default(),
             Self::SquaredDistance | Self::SquaredDistanceByNorms => dot(values, values),
+            Self::MinMax | Self::ChiSquare => reduce_pairs(AbsoluteDifference, pairs),
             _ => with_term!(self, term => reduce_pairs(term, pairs)),
         }
     }
 
-    /// A sample's size. For the spline, its "square" is its reduction against itself.
+    /// A sample's size. Its "square" is what takes the place of ‖x‖² in this reduction: for the
+    /// spline its value against itself, and for counts their sum.
     pub(super) fn measure(self, packing: &Packing, matrix: &Matrix, row: u32) -> RowSize {
-        let size = packing.measure(matrix, row);
-        if self != Self::Spline {
-            return size;
-        }
-        let mut values = Vec::new();
-        matrix.row(row as usize).for_each(|_, value| values.push((value, value)));
-        RowSize { square: reduce_pairs(SplineFactor, values.into_iter()), ..size }
+        let (size, row) = (packing.measure(matrix, row), matrix.row(row as usize));
+        let square = match self {
+            Self::Spline => {
+                let mut values = Vec::new();
+                row.for_each(|_, value| values.push((value, value)));
+                reduce_pairs(SplineFactor, values.into_iter())
+            }
+            Self::Minimum | Self::MinMax | Self::ChiSquare => {
+                vectorized!(_ => row.sum(|_, value| value))
+            }
+            _ => size.square,
+        };
+        RowSize { square, ..size }
     }
 
     /// The reduction of two sparse samples, over the union of their columns.
@@ -87,8 +132,6 @@ impl Reduction {
 /// One feature's contribution to a reduction.
 pub(super) trait Term: Copy {
     const START: f64 = 0.0;
-    /// If set, the result is the two samples' norms plus this multiple of the total.
-    const BESIDE_NORMS: Option<f64> = None;
 
     fn add<S: Simd, V: Math<S>>(self, total: V, x: V, z: V) -> V;
 
@@ -96,6 +139,12 @@ pub(super) trait Term: Copy {
     #[inline(always)]
     fn join<S: Simd, V: Math<S>>(a: V, b: V) -> V {
         a + b
+    }
+
+    /// The reduction, from the total over all features and the sum of the two samples' norms.
+    #[inline(always)]
+    fn finish<S: Simd, V: Math<S>>(total: V, _norms: V) -> V {
+        total
     }
 }
 
@@ -113,7 +162,10 @@ impl Term for Product {
 pub(super) struct CrossTerm;
 
 impl Term for CrossTerm {
-    const BESIDE_NORMS: Option<f64> = Some(-2.0);
+    #[inline(always)]
+    fn finish<S: Simd, V: Math<S>>(total: V, norms: V) -> V {
+        total.mul_add(total.constant(-2.0), norms)
+    }
 
     #[inline(always)]
     fn add<S: Simd, V: Math<S>>(self, total: V, x: V, z: V) -> V {
@@ -178,12 +230,75 @@ impl Term for SplineFactor {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Minimum;
+
+impl Term for Minimum {
+    #[inline(always)]
+    fn add<S: Simd, V: Math<S>>(self, total: V, x: V, z: V) -> V {
+        total + x.min(z)
+    }
+}
+
+/// Its norm is Σ x, because Σ max(x, z) = Σ x + Σ z − Σ min(x, z).
+#[derive(Clone, Copy)]
+pub(super) struct MinMax;
+
+impl Term for MinMax {
+    #[inline(always)]
+    fn add<S: Simd, V: Math<S>>(self, total: V, x: V, z: V) -> V {
+        Minimum.add(total, x, z)
+    }
+
+    #[inline(always)]
+    fn finish<S: Simd, V: Math<S>>(total: V, norms: V) -> V {
+        norms.simd_eq(norms.constant(0.0)).select(norms.constant(1.0), total / (norms - total))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct ChiSquare;
+
+impl Term for ChiSquare {
+    /// Dividing first keeps the square from underflowing.
+    #[inline(always)]
+    fn add<S: Simd, V: Math<S>>(self, total: V, x: V, z: V) -> V {
+        (x - z).mul_add((x - z) / nonzero(x + z), total)
+    }
+}
+
+/// The same for sparse samples, as Σ x + Σ z − 4 Σ x z / (x + z).
+#[derive(Clone, Copy)]
+pub(super) struct ChiSquareOverlap;
+
+impl Term for ChiSquareOverlap {
+    #[inline(always)]
+    fn add<S: Simd, V: Math<S>>(self, total: V, x: V, z: V) -> V {
+        x.min(z).mul_add(x.max(z) / nonzero(x + z), total)
+    }
+
+    #[inline(always)]
+    fn finish<S: Simd, V: Math<S>>(total: V, norms: V) -> V {
+        total.mul_add(total.constant(-4.0), norms)
+    }
+}
+
+/// Raises a denominator to the least normal number, so that 0/0 comes out as 0.
+#[inline(always)]
+fn nonzero<S: Simd, V: Math<S>>(value: V) -> V {
+    let least = V::Element::from_pattern(1 << V::Element::MANTISSA_BITS);
+    value.max(V::splat(value.token(), least))
+}
+
 /// φ(x, z) − φ(x, 0) − φ(0, z) for an additive term φ: zero unless both features are nonzero.
 #[derive(Clone, Copy)]
 pub(super) struct Overlap<F>(pub(super) F);
 
 impl<F: Term> Term for Overlap<F> {
-    const BESIDE_NORMS: Option<f64> = Some(1.0);
+    #[inline(always)]
+    fn finish<S: Simd, V: Math<S>>(total: V, norms: V) -> V {
+        total + norms
+    }
 
     #[inline(always)]
     fn add<S: Simd, V: Math<S>>(self, total: V, x: V, z: V) -> V {
@@ -214,10 +329,6 @@ pub(super) fn finish<S: Simd, T: Real, F: Term, const N: usize>(
     let len = N * Vector::<T, S>::LEN;
     let (panel_norms, out) = (&panel_norms[..len], &mut out[..len]);
     for (k, total) in totals.into_iter().enumerate() {
-        let value = match F::BESIDE_NORMS {
-            Some(factor) => total.mul_add(T::of(factor), load(simd, panel_norms, k) + row_norm),
-            None => total,
-        };
-        store(value, out, k);
+        store(F::finish(total, load(simd, panel_norms, k) + row_norm), out, k);
     }
 }

@@ -14,7 +14,29 @@ pub(crate) const SUM_ROUNDINGS: f64 = TILE_ROWS as f64 + 3.0;
 const SLACK: f64 = 1.25;
 pub(super) const FIRST_ORDER: f64 = 0.1;
 /// What underflow in `f32` may add to a kernel value, in the range that suits `f32`.
-const UNDERFLOW: f64 = 1e-20;
+pub(super) const UNDERFLOW: f64 = 1e-20;
+/// That range, for the squared sizes of samples and for the numbers that multiply them.
+pub(super) const SINGLE_RANGE: std::ops::Range<f64> = 1e-15..1e15;
+
+/// What one sample contributes to the bounds on its kernel values. The value between two samples
+/// is at most the geometric mean of their sizes, and is off by at most that of their errors.
+#[derive(Clone, Copy)]
+pub(super) struct ValueBound {
+    /// In roundoffs.
+    pub(super) error: f64,
+    pub(super) size: f64,
+}
+
+impl ValueBound {
+    /// The sample's rounding factor, which adds the roundings of a sum to those of the value.
+    pub(super) fn factor(self) -> f64 {
+        self.squared_factor().sqrt()
+    }
+
+    pub(super) fn squared_factor(self) -> f64 {
+        self.error + SUM_ROUNDINGS * self.size
+    }
+}
 
 /// The error bound of one weighted sum, wherever it is evaluated.
 #[derive(Clone, Copy)]

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::reduction::{
-    AbsoluteDifference, CrossTerm, Gaussian, Overlap, Product, Reduction, SplineFactor, Term,
-    finish,
+    AbsoluteDifference, ChiSquareOverlap, CrossTerm, Gaussian, MinMax, Minimum, Overlap, Product,
+    Reduction, SplineFactor, Term, finish,
 };
 use crate::data::{PANEL, SparsePanel, SparseRows};
 use crate::simd::{
@@ -40,8 +40,15 @@ impl<T: Real> SparseTile<'_, T> {
             Reduction::Gaussians { gamma } => {
                 self.fill(Overlap(Gaussian::new(gamma)), rows.clone(), tile);
             }
+            Reduction::Minimum => self.fill(Minimum, rows.clone(), tile),
+            Reduction::MinMax => self.fill(MinMax, rows.clone(), tile),
+            Reduction::ChiSquare => self.fill(ChiSquareOverlap, rows.clone(), tile),
+            Reduction::ByParts => unreachable!("it has no term"),
         }
-        if matches!(reduction, Reduction::SquaredDistance | Reduction::Manhattan) {
+        if matches!(
+            reduction,
+            Reduction::SquaredDistance | Reduction::Manhattan | Reduction::ChiSquare
+        ) {
             vectorized!(simd => self.repair(simd, reduction, rows, tile));
         }
     }

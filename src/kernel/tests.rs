@@ -5,7 +5,7 @@ use crate::control::Control;
 use crate::data::{Matrix, Order, Origin, Twofold};
 use crate::matrix::{Precision, WeightedRow, fused_sums};
 
-pub(crate) const FAMILIES: [Family; 9] = [
+pub(crate) const FAMILIES: [Family; 12] = [
     Family::Linear { constant: 0.5 },
     Family::Polynomial { degree: 3, coef0: 1.0 },
     Family::Rbf,
@@ -15,7 +15,45 @@ pub(crate) const FAMILIES: [Family; 9] = [
     Family::Bessel { order: 1.0, degree: 2 },
     Family::Anova { degree: 2 },
     Family::Spline,
+    Family::Tanimoto,
+    Family::Intersection,
+    Family::Chi2,
 ];
+
+/// The simple families, and formulas over them for samples with so many features.
+fn families(features: usize) -> Vec<Family> {
+    let part = |k: usize, gamma, columns| {
+        Symbol::Part(Part { family: FAMILIES[k].clone(), gamma, columns })
+    };
+    let every = |step| Some(Vec::from_iter((0..features as u32).step_by(step)));
+    let last_half = Some(Vec::from_iter(features as u32 / 2..features as u32));
+    let formulas = [
+        vec![part(2, None, None), Symbol::Scale(0.3), part(0, None, None), Symbol::Add],
+        vec![part(1, None, every(2)), part(3, Some(0.1), last_half.clone()), Symbol::Multiply],
+        vec![
+            part(9, None, last_half),
+            part(11, None, every(3)),
+            part(10, None, None),
+            Symbol::Add,
+            Symbol::Multiply,
+            Symbol::Scale(7e3),
+        ],
+    ];
+    let composites = formulas.map(|formula| Family::Composite(Composite::new(formula).unwrap()));
+    FAMILIES.into_iter().chain(composites).collect()
+}
+
+impl composite::Operand for f64 {
+    fn add(self, other: Self) -> Self {
+        self + other
+    }
+    fn multiply(self, other: Self) -> Self {
+        self * other
+    }
+    fn scale(self, weight: f64) -> Self {
+        self * weight
+    }
+}
 
 /// Data on which rounding errors do not average out.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +62,7 @@ pub(crate) enum Texture {
     Outliers,
     NearCopies,
     MostlyZeros,
+    Bits,
 }
 
 pub(crate) const TEXTURES: [Texture; 4] =
@@ -39,6 +78,7 @@ pub(crate) fn samples(texture: Texture, rows: usize, features: usize) -> Vec<Vec
         }
         Texture::MostlyZeros if column == 0 => 9.0 + random.f64() / 8.0,
         Texture::MostlyZeros if random.u8(..) > 20 => 0.0,
+        Texture::Bits => f64::from(column == 0 || random.u8(..) < 40),
         _ => random.f64(),
     };
     (0..rows).map(|row| (0..features).map(|column| value(row, column)).collect()).collect()
@@ -49,12 +89,12 @@ pub(crate) fn matrix_of(rows: &[Vec<f64>]) -> Matrix<'static> {
 }
 
 /// The textbook formula.
-pub(crate) fn plain(Kernel { family, gamma }: Kernel, x: &[f64], z: &[f64]) -> f64 {
+pub(crate) fn plain(&Kernel { ref family, gamma }: &Kernel, x: &[f64], z: &[f64]) -> f64 {
     let sum = |term: &dyn Fn(f64, f64) -> f64| {
         x.iter().zip(z).fold(Twofold::default(), |sum, (&x, &z)| sum.plus(term(x, z), 1.0)).value()
     };
     let (product, square) = (sum(&|x, z| x * z), sum(&|x, z| (x - z) * (x - z)));
-    match family {
+    match *family {
         Family::Linear { constant } => product + constant,
         Family::Polynomial { degree, coef0 } => (gamma * product + coef0).powi(degree as i32),
         Family::Rbf => (-gamma * square).exp(),
@@ -74,19 +114,32 @@ pub(crate) fn plain(Kernel { family, gamma }: Kernel, x: &[f64], z: &[f64]) -> f
             };
             x.iter().zip(z).map(|(&x, &z)| factor(x, z, x.min(z))).product()
         }
+        Family::Tanimoto if sum(&f64::max) == 0.0 => 1.0,
+        Family::Tanimoto => sum(&f64::min) / sum(&f64::max),
+        Family::Intersection => sum(&f64::min),
+        Family::Chi2 => {
+            (-gamma * sum(&|x, z| if x == z { 0.0 } else { (x - z) * (x - z) / (x + z) })).exp()
+        }
+        Family::Composite(ref composite) => composite.evaluate(composite.parts().map(|part| {
+            let [x, z] = [x, z].map(|row| match &part.columns {
+                Some(columns) => columns.iter().map(|&k| row[k as usize]).collect(),
+                None => row.to_vec(),
+            });
+            plain(&part.kernel(gamma), &x, &z)
+        })),
     }
 }
 
 /// The largest error of some sums over its bound, and the largest bound over the size of its sum.
 fn errors_and_bounds(
-    kernel: Kernel,
+    kernel: &Kernel,
     rows: &[Vec<f64>],
     precision: Precision,
 ) -> Option<(f64, f64)> {
     let (matrix, control) = (matrix_of(rows), Control::default());
     let numbers = matrix.row_numbers();
     let (evaluator, factors) =
-        Evaluator::new(kernel, matrix.subset(&numbers), Origin::Zero, &control).unwrap();
+        Evaluator::new(kernel.clone(), matrix.subset(&numbers), Origin::Zero, &control).unwrap();
     if precision == Precision::Single && !evaluator.suits_single() {
         return None;
     }
@@ -123,19 +176,20 @@ fn errors_and_bounds(
 #[test]
 fn sums_are_within_their_bounds_at_awkward_sizes() {
     let mut in_single = 0;
-    for (family, texture) in
-        FAMILIES.into_iter().flat_map(|family| TEXTURES.map(|texture| (family, texture)))
-    {
-        for (rows, features) in [(1, 1), (71, 3), (53, 65), (67, 300)] {
-            if family == Family::Spline && features > 3 && matches!(texture, Texture::Outliers) {
+    for (rows, features) in [(1, 1), (71, 3), (53, 65), (67, 300)] {
+        let textures = || TEXTURES.into_iter().chain([Texture::Bits]);
+        for (family, texture) in
+            families(features).iter().flat_map(|family| textures().map(move |own| (family, own)))
+        {
+            if *family == Family::Spline && features > 3 && matches!(texture, Texture::Outliers) {
                 continue;
             }
-            let kernel = Kernel { family, gamma: 2.0 / features as f64 };
+            let kernel = Kernel { family: family.clone(), gamma: 2.0 / features as f64 };
             for (precision, loosest) in
                 [(Precision::Single, f64::INFINITY), (Precision::Double, 1e-7)]
             {
                 let Some((error, bound)) =
-                    errors_and_bounds(kernel, &samples(texture, rows, features), precision)
+                    errors_and_bounds(&kernel, &samples(texture, rows, features), precision)
                 else {
                     continue;
                 };
@@ -156,7 +210,7 @@ fn distant_samples_are_within_their_bounds_too() {
     for gamma in [30.0, 3e3, 3e7] {
         for precision in [Precision::Single, Precision::Double] {
             let found = errors_and_bounds(
-                Kernel { family: Family::Rbf, gamma },
+                &Kernel { family: Family::Rbf, gamma },
                 &samples(Texture::NearCopies, 200, 4),
                 precision,
             );
@@ -167,15 +221,76 @@ fn distant_samples_are_within_their_bounds_too() {
 
 #[test]
 fn a_value_does_not_depend_on_its_place() {
-    for (family, texture) in FAMILIES
-        .into_iter()
-        .flat_map(|family| [Texture::Plain, Texture::MostlyZeros].map(|texture| (family, texture)))
+    let textures = [Texture::Plain, Texture::MostlyZeros, Texture::Bits];
+    for (family, texture) in
+        families(70).iter().flat_map(|own| textures.map(|texture| (own, texture)))
     {
         let (matrix, control) = (matrix_of(&samples(texture, 75, 70)), Control::default());
-        let values = Kernel { family, gamma: 0.02 }.gram(&matrix, &matrix, &control).unwrap();
+        let values = Kernel { family: family.clone(), gamma: 0.02 }
+            .gram(&matrix, &matrix, &control)
+            .unwrap();
         assert!(
             (0..75 * 75).all(|k| values[k] == values[k % 75 * 75 + k / 75]),
             "{family:?} {texture:?}"
         );
+    }
+}
+
+#[test]
+fn bits_give_the_same_values_as_numbers_whatever_they_meet() {
+    let control = Control::default();
+    for (family, features) in
+        [(Family::Tanimoto, 31), (Family::Tanimoto, 97), (Family::Intersection, 64)]
+    {
+        let kernel = Kernel { family, gamma: 1.0 };
+        let mut bits = samples(Texture::Bits, 101, features);
+        bits[7].fill(0.0);
+        // The first panel is all bits, and the second is not.
+        let mixed = [&bits[..70], &samples(Texture::Plain, 5, features)].concat();
+        let (x, z) = (matrix_of(&bits), matrix_of(&mixed));
+        let numbers = x.row_numbers();
+        let (mut evaluator, _) =
+            Evaluator::new(kernel.clone(), x.subset(&numbers), Origin::Zero, &control).unwrap();
+        let [by_bits, by_numbers] = [true, false].map(|by_bits| {
+            evaluator.by_bits = by_bits;
+            let mut values = vec![vec![0f32; mixed.len()]; bits.len()];
+            let mut out = Vec::from_iter(values.iter_mut().map(Vec::as_mut_slice));
+            let (packed, rows) =
+                (evaluator.pack(x.subset(&numbers), &control).unwrap(), z.row_numbers());
+            evaluator.fill(&packed, z.subset(&rows), Shape::Rectangle, &mut out, &control).unwrap();
+            values
+        });
+        assert_eq!(by_bits, by_numbers);
+        for (x, values) in bits.iter().zip(by_bits) {
+            for (z, value) in mixed.iter().zip(values) {
+                let expected = plain(&kernel, x, z);
+                assert!((f64::from(value) - expected).abs() <= 1e-5 * expected, "{kernel:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_ratio_of_tiny_samples_is_not_taken_in_single_precision() {
+    let kernel = Kernel { family: Family::Tanimoto, gamma: 1.0 };
+    let rows = [vec![1.0, 2.0], vec![1e-44, 3e-44], vec![2e-44, 1e-50]];
+    assert!(errors_and_bounds(&kernel, &rows, Precision::Single).is_none());
+    assert!(errors_and_bounds(&kernel, &rows, Precision::Double).unwrap().0 <= 1.0);
+}
+
+#[test]
+fn a_malformed_formula_is_refused() {
+    let on = |columns: &[u32]| {
+        Symbol::Part(Part { family: Family::Rbf, gamma: None, columns: Some(columns.to_vec()) })
+    };
+    for formula in [
+        vec![],
+        vec![on(&[0]), Symbol::Add],
+        vec![on(&[0]), on(&[1])],
+        vec![on(&[0]), Symbol::Scale(0.0)],
+        vec![on(&[])],
+        vec![on(&[1, 1])],
+    ] {
+        assert!(Composite::new(formula.clone()).is_err(), "{formula:?}");
     }
 }

@@ -1,10 +1,15 @@
 //! Blocks and weighted sums of kernel values, a tile at a time.
 
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use super::bits::{self, BitTile};
 use super::dense::{self, DenseTile, STRIP};
+use super::reduction::Reduction;
 use super::sparse::SparseTile;
-use super::{Evaluator, TileCoefficients};
+use super::{Evaluator, Family, TileCoefficients};
 use crate::control::Control;
-use crate::data::{Interleaved, PANEL, Packing, SparsePanel, SparseRows, Subset};
+use crate::data::{Bits, Interleaved, PANEL, Packing, SparsePanel, SparseRows, Subset};
 use crate::error::Result;
 use crate::simd::{Buffer, Real, transpose_into, vectorized};
 use crate::{memory, parallel};
@@ -18,6 +23,12 @@ pub(crate) struct PackedRows<T> {
     len: usize,
     dense: Vec<Interleaved<T>>,
     sparse: SparseRows<T>,
+    /// Takes the place of those two if the rows are all zeros and ones.
+    bits: Option<Bits<T>>,
+    /// Those bits as numbers, once they have met a panel that has other values.
+    unpacked: OnceLock<Box<Self>>,
+    /// The rows as each part of a composite kernel has packed them.
+    parts: Vec<Self>,
 }
 
 /// The memory that one task reuses from panel to panel.
@@ -25,6 +36,10 @@ pub(crate) struct PackedRows<T> {
 pub(crate) struct Scratch<T: Real> {
     dense: Interleaved<T>,
     sparse: SparsePanel<T>,
+    bits: Bits<T>,
+    /// Whether the current panel is in `bits`.
+    by_bits: bool,
+    parts: Vec<Self>,
     spare: Buffer<T>,
     tile: Buffer<T>,
 }
@@ -40,6 +55,20 @@ pub(crate) enum Shape {
 impl Evaluator {
     pub(crate) fn pack<T: Real>(&self, rows: Subset, control: &Control) -> Result<PackedRows<T>> {
         memory::require(self.packed_size::<T>(rows.len()))?;
+        let (mut packed, mut bits) = (PackedRows::default(), Bits::default());
+        if self.reduction == Reduction::ByParts {
+            for part in &self.parts {
+                packed.parts.push(part.on(rows, |own, rows| own.pack(rows, control))?);
+            }
+        } else if self.by_bits && bits.pack(rows, STRIP) {
+            packed.bits = Some(bits);
+        } else {
+            return self.pack_numbers(rows, control);
+        }
+        Ok(PackedRows { len: rows.len(), ..packed })
+    }
+
+    fn pack_numbers<T: Real>(&self, rows: Subset, control: &Control) -> Result<PackedRows<T>> {
         let mut packed = PackedRows { len: rows.len(), ..PackedRows::default() };
         match &self.packing {
             Packing::Dense { origin } => {
@@ -48,7 +77,7 @@ impl Evaluator {
                     let mut spare = Buffer::default();
                     let pack = |rows| {
                         let mut tile = Interleaved::default();
-                        tile.pack(rows, origin, STRIP, &mut spare);
+                        self.interleave(&mut tile, rows, origin, STRIP, &mut spare);
                         tile
                     };
                     control.check().map(|()| Vec::from_iter(rows.chunks(TILE_ROWS).map(pack)))
@@ -63,10 +92,28 @@ impl Evaluator {
         Ok(packed)
     }
 
+    fn interleave<T: Real>(
+        &self,
+        out: &mut Interleaved<T>,
+        samples: Subset,
+        origin: &[f64],
+        lanes: usize,
+        spare: &mut Buffer<T>,
+    ) {
+        out.pack(samples, origin, lanes, spare);
+        if self.reduction == Reduction::MinMax {
+            out.use_sums_as_norms(lanes);
+        }
+    }
+
     /// About how many bytes so many packed rows take.
     pub(crate) fn packed_size<T: Real>(&self, count: usize) -> usize {
         let entries = count * self.packing.entries();
         match self.packing {
+            _ if self.reduction == Reduction::ByParts => {
+                self.parts.iter().map(|part| part.evaluator.packed_size::<T>(count)).sum()
+            }
+            _ if self.by_bits => count * (self.features / 8 + 16),
             Packing::Dense { .. } => entries * size_of::<T>(),
             Packing::Sparse { .. } => SparseRows::<T>::size(entries, self.features),
         }
@@ -159,41 +206,111 @@ impl Evaluator {
         packed: &PackedRows<T>,
         count: usize,
         panel: Subset,
-        Scratch { dense, sparse, spare, tile }: &mut Scratch<T>,
+        scratch: &mut Scratch<T>,
         control: &Control,
         mut consume: impl FnMut(usize, &[T], usize),
     ) -> Result<()> {
-        let lanes = dense::pass_len::<T>();
-        let width = panel.len().next_multiple_of(lanes);
-        match &self.packing {
-            Packing::Dense { origin } => dense.pack(panel, origin, lanes, spare),
-            Packing::Sparse { offsets, .. } => {
-                sparse.pack(panel, offsets, width, &packed.sparse, &|values| {
-                    self.reduction.norm(values)
-                });
-            }
-        }
-        let tile = tile.reset(TILE_ROWS * width);
+        let width = panel.len().next_multiple_of(dense::pass_len::<T>());
+        self.pack_panel(packed, panel, width, scratch, control)?;
         control.recorder.count_kernel_values(count * panel.len());
         for (index, first) in (0..count).step_by(TILE_ROWS).enumerate() {
             if index % 32 == 0 {
                 control.check()?;
             }
             let rows = first..count.min(first + TILE_ROWS);
-            let len = rows.len() * width;
-            if let Some(strips) = packed.dense.get(index) {
-                let tile = &mut tile[..rows.len().next_multiple_of(STRIP) * width];
-                DenseTile { rows: strips, panel: dense, width }.reduce(self.reduction, tile);
-            } else {
-                let mut pairs =
-                    SparseTile { packed: &packed.sparse, panel: sparse, width, rare: spare };
-                pairs.reduce(self.reduction, rows, tile);
-            }
-            let values = &mut tile[..len];
-            self.map(values);
-            consume(index, values, width);
+            consume(index, self.tile(packed, rows, width, scratch), width);
         }
         Ok(())
+    }
+
+    /// Packs a panel into `width` lanes of the scratch, in a form that matches the packed rows.
+    fn pack_panel<T: Real>(
+        &self,
+        mut packed: &PackedRows<T>,
+        panel: Subset,
+        width: usize,
+        scratch: &mut Scratch<T>,
+        control: &Control,
+    ) -> Result<()> {
+        if self.reduction == Reduction::ByParts {
+            scratch.parts.resize_with(self.parts.len(), Scratch::default);
+            let mut parts = self.parts.iter().zip(&packed.parts).zip(&mut scratch.parts);
+            return parts.try_for_each(|((part, packed), scratch)| {
+                part.on(panel, |own, panel| own.pack_panel(packed, panel, width, scratch, control))
+            });
+        }
+        scratch.tile.reset(TILE_ROWS * width);
+        if let Some(rows) = &packed.bits {
+            scratch.by_bits = scratch.bits.pack(panel, bits::pass_len());
+            if scratch.by_bits {
+                return Ok(());
+            }
+            packed = self.unpack(rows, &packed.unpacked, control)?;
+        }
+        let Scratch { dense, sparse, spare, .. } = scratch;
+        match &self.packing {
+            Packing::Dense { origin } => {
+                self.interleave(dense, panel, origin, dense::pass_len::<T>(), spare);
+            }
+            Packing::Sparse { offsets, .. } => {
+                sparse.pack(panel, offsets, width, &packed.sparse, &|values| {
+                    self.reduction.norm(values)
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Packs bits as numbers, unless the `cell` has them already. Packing shares its work among
+    /// threads, so it must not run under the cell's lock, which one of those might wait for.
+    fn unpack<'p, T: Real>(
+        &self,
+        bits: &Bits<T>,
+        cell: &'p OnceLock<Box<PackedRows<T>>>,
+        control: &Control,
+    ) -> Result<&'p PackedRows<T>> {
+        if let Some(numbers) = cell.get() {
+            return Ok(numbers);
+        }
+        control.recorder.path("unpacked bits");
+        let matrix = bits.unpack()?;
+        memory::require(matrix.rows() * self.packing.entries() * size_of::<T>())?;
+        let numbers = self.pack_numbers(matrix.subset(&matrix.row_numbers()), control)?;
+        Ok(cell.get_or_init(|| Box::new(numbers)))
+    }
+
+    /// The values of one tile's packed `rows` against the panel that is in the scratch.
+    fn tile<'s, T: Real>(
+        &self,
+        mut packed: &PackedRows<T>,
+        rows: Range<usize>,
+        width: usize,
+        scratch: &'s mut Scratch<T>,
+    ) -> &'s mut [T] {
+        let Scratch { dense, sparse, bits, by_bits, parts, spare, tile } = scratch;
+        if let Family::Composite(composite) = &self.kernel.family {
+            let parts = self.parts.iter().zip(&packed.parts).zip(parts);
+            return composite.evaluate(parts.map(|((part, packed), scratch)| {
+                part.evaluator.tile(packed, rows.clone(), width, scratch)
+            }));
+        }
+        if packed.bits.is_some() && !*by_bits {
+            packed = packed.unpacked.get().expect("the panel had them unpacked");
+        }
+        let len = rows.len() * width;
+        if let Some(packed) = &packed.bits {
+            BitTile { rows: packed, panel: bits, width }.reduce(self.reduction, rows, tile);
+        } else if let Some(strips) = packed.dense.get(rows.start / TILE_ROWS) {
+            let tile = &mut tile[..rows.len().next_multiple_of(STRIP) * width];
+            DenseTile { rows: strips, panel: dense, width }.reduce(self.reduction, tile);
+        } else {
+            let mut pairs =
+                SparseTile { packed: &packed.sparse, panel: sparse, width, rare: spare };
+            pairs.reduce(self.reduction, rows, tile);
+        }
+        let values = &mut tile[..len];
+        self.map(values);
+        values
     }
 
     /// Turns reductions into kernel values. Their number is a multiple of `MAX_LANES`.

@@ -27,7 +27,7 @@ impl<'a> Stored<'a> {
         samples: Subset,
         control: &'a Control<'a>,
     ) -> Result<Self> {
-        if let Some(stored) = Self::from_products(kernel, &packing, samples, control)? {
+        if let Some(stored) = Self::from_products(kernel.clone(), &packing, samples, control)? {
             return Ok(stored);
         }
         let (evaluator, factors) = Evaluator::with_packing(kernel, packing, samples, control)?;

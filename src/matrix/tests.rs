@@ -62,8 +62,9 @@ fn with_thresholds(
     });
     let (rows, kernel) = (samples(texture, LEN, 90), Kernel { family, gamma: 0.02 });
     let (features, numbers) = (matrix_of(&rows), Vec::from_iter(0..LEN as u32));
-    let matrix = of_kernel(kernel, features.subset(&numbers), &usage(bytes), &control).unwrap();
-    let sums = exercise(&*matrix, |i, j| plain(kernel, &rows[i as usize], &rows[j as usize]));
+    let matrix =
+        of_kernel(kernel.clone(), features.subset(&numbers), &usage(bytes), &control).unwrap();
+    let sums = exercise(&*matrix, |i, j| plain(&kernel, &rows[i as usize], &rows[j as usize]));
     let taken = control.stats().paths;
     assert!(
         paths.iter().all(|path| taken.contains_key(path)),
@@ -88,10 +89,16 @@ fn each_form_agrees_with_a_plain_loop() {
             ("stored_rows_per_operation", 1e9),
             ("primal_rows_per_entry", 1e9),
         ];
-        for family in [Family::Rbf, linear, Family::Anova { degree: 1 }] {
+        for family in [Family::Rbf, linear.clone(), Family::Anova { degree: 1 }] {
             with_thresholds(family, texture, &stored, 0, &["stored matrix"]);
         }
-        with_thresholds(linear, texture, &[("primal_rows_per_entry", 0.0)], 0, &["primal matrix"]);
+        with_thresholds(
+            linear.clone(),
+            texture,
+            &[("primal_rows_per_entry", 0.0)],
+            0,
+            &["primal matrix"],
+        );
     }
 }
 

@@ -58,7 +58,7 @@ impl KernelSums {
             copies.map(|copies| (copies[0].0, copies.iter().map(|term| term.1).sum())).collect()
         };
         let (evaluator, factors) =
-            Evaluator::new(*kernel, matrix.subset(&vectors), Origin::Zero, control)?;
+            Evaluator::new(kernel.clone(), matrix.subset(&vectors), Origin::Zero, control)?;
         let sums = functions.iter().map(merged).collect();
         Ok(Self {
             evaluator,

@@ -75,7 +75,7 @@ impl Model {
         };
         let basis = match self.basis.expansion() {
             Some(old) => Basis::of(
-                Expansion { kernel: old.kernel, vectors: old.vectors.select(&vectors)? },
+                Expansion { kernel: old.kernel.clone(), vectors: old.vectors.select(&vectors)? },
                 &functions,
             )?,
             None => Basis::Precomputed,

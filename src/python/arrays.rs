@@ -12,23 +12,23 @@ use pyo3::prelude::*;
 
 use crate::{Matrix, Order, Values};
 
-pub(super) enum Floats<'py, D: Dimension> {
+pub(super) enum Numbers<'py, D: Dimension> {
     F64(PyReadonlyArray<'py, f64, D>),
     F32(PyReadonlyArray<'py, f32, D>),
+    U8(PyReadonlyArray<'py, u8, D>),
 }
 
-impl<'py, D: Dimension> Floats<'py, D> {
+impl<'py, D: Dimension> Numbers<'py, D> {
     fn new(array: &Bound<'py, PyAny>) -> PyResult<Self> {
-        match array.extract() {
-            Ok(array) => Ok(Self::F64(array)),
-            Err(_) => Ok(Self::F32(array.extract()?)),
-        }
+        let floats = array.extract().map(Self::F64).or_else(|_| array.extract().map(Self::F32));
+        floats.or_else(|_| array.extract().map(Self::U8))
     }
 
     fn values(&self) -> PyResult<Values<'_>> {
         Ok(match self {
             Self::F64(array) => array.as_slice()?.into(),
             Self::F32(array) => array.as_slice()?.into(),
+            Self::U8(array) => array.as_slice()?.into(),
         })
     }
 }
@@ -62,8 +62,8 @@ impl Indices<'_> {
 
 /// A contiguous array, or CSR parts as `(data, indices, indptr, shape)`.
 pub(super) enum Table<'py> {
-    Dense(Floats<'py, Ix2>),
-    Sparse(Floats<'py, Ix1>, Indices<'py>, Indices<'py>, [usize; 2]),
+    Dense(Numbers<'py, Ix2>),
+    Sparse(Numbers<'py, Ix1>, Indices<'py>, Indices<'py>, [usize; 2]),
 }
 
 impl<'py> FromPyObject<'_, 'py> for Table<'py> {
@@ -71,26 +71,27 @@ impl<'py> FromPyObject<'_, 'py> for Table<'py> {
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         if !object.is_instance_of::<pyo3::types::PyTuple>() {
-            return Ok(Self::Dense(Floats::new(&object)?));
+            return Ok(Self::Dense(Numbers::new(&object)?));
         }
         let (values, columns, starts, shape): (Bound<PyAny>, _, _, _) = object.extract()?;
-        Ok(Self::Sparse(Floats::new(&values)?, columns, starts, shape))
+        Ok(Self::Sparse(Numbers::new(&values)?, columns, starts, shape))
     }
 }
 
 impl Table<'_> {
     pub(super) fn matrix(&self) -> PyResult<Matrix<'_>> {
         Ok(match self {
-            Self::Dense(floats) => {
-                let (shape, by_rows) = match floats {
-                    Floats::F64(array) => (array.shape(), array.is_c_contiguous()),
-                    Floats::F32(array) => (array.shape(), array.is_c_contiguous()),
+            Self::Dense(numbers) => {
+                let (shape, by_rows) = match numbers {
+                    Numbers::F64(array) => (array.shape(), array.is_c_contiguous()),
+                    Numbers::F32(array) => (array.shape(), array.is_c_contiguous()),
+                    Numbers::U8(array) => (array.shape(), array.is_c_contiguous()),
                 };
                 let order = if by_rows { Order::Rows } else { Order::Columns };
-                Matrix::dense(floats.values()?, [shape[0], shape[1]], order)?
+                Matrix::dense(numbers.values()?, [shape[0], shape[1]], order)?
             }
-            Self::Sparse(floats, columns, starts, shape) => {
-                Matrix::sparse(floats.values()?, columns.columns()?, starts.offsets()?, *shape)?
+            Self::Sparse(numbers, columns, starts, shape) => {
+                Matrix::sparse(numbers.values()?, columns.columns()?, starts.offsets()?, *shape)?
             }
         })
     }
@@ -110,7 +111,7 @@ pub(super) fn export<'py>(py: Python<'py>, matrix: &Matrix) -> PyResult<Bound<'p
     let shape = [matrix.rows(), matrix.columns()];
     let values = match matrix.values() {
         Values::F64(values) => PyArray1::from_slice(py, values),
-        Values::F32(values) => PyArray1::from_iter(py, values.iter().map(|&value| value.into())),
+        narrow => narrow.widened().into_pyarray(py),
     };
     let Some((columns, starts)) = matrix.sparsity() else {
         return values.reshape(shape)?.into_bound_py_any(py);

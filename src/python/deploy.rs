@@ -4,8 +4,9 @@ use numpy::{PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use super::arrays::Table;
+use super::kernel::KernelSpec;
 use super::model::PyModel;
-use super::specs::{FormulationSpec, KernelSpec};
+use super::specs::FormulationSpec;
 use crate::error::invalid;
 use crate::{
     Basis, Classes, DecisionFunction, Expansion, Model, Multiclass, Norm, Sigmoid, Step, Support,
@@ -46,7 +47,9 @@ pub(super) fn assemble(parts: Parts) -> PyResult<PyModel> {
     let basis = match (&parts.kernel, &parts.vectors) {
         (Some(kernel), Some(vectors)) => {
             let ((family, gamma), vectors) = (kernel.parse()?, vectors.matrix()?);
-            let kernel = family.with_gamma(gamma, vectors.columns(), f64::NAN);
+            let kernel = family.with_gamma(gamma, vectors.columns(), &|_| {
+                Err(invalid!("gamma must be a number"))
+            })?;
             let vectors = vectors.select(&vectors.row_numbers())?;
             Basis::of(Expansion { kernel, vectors }, &functions)?
         }

@@ -5,8 +5,9 @@ use pyo3::prelude::*;
 
 use super::Run;
 use super::arrays::{Table, table};
+use super::kernel::KernelSpec;
 use super::model::PyModel;
-use super::specs::{FormulationSpec, KernelSpec, LabelSpec};
+use super::specs::{FormulationSpec, LabelSpec};
 use crate::error::invalid;
 use crate::{Cluster, Options, Samples, Targets, Task};
 
@@ -54,20 +55,20 @@ impl TaskSpec<'_> {
         work: impl FnOnce(Task, Options) -> PyResult<T>,
     ) -> PyResult<T> {
         let matrix = self.table.as_ref().map(Table::matrix).transpose()?;
-        let (call, send);
+        let (call, send, parsed);
         let samples = match (&matrix, &self.kernel, &self.function, &self.cluster) {
             (Some(matrix), Some(kernel), ..) => {
-                let (family, gamma) = kernel.parse()?;
-                Samples::Features(matrix, family, gamma)
+                parsed = kernel.parse()?;
+                Samples::Features(matrix, &parsed.0, parsed.1)
             }
             (Some(matrix), None, ..) => Samples::Precomputed(matrix),
             (None, Some(kernel), _, Some(ClusterSpec { starts, features, transport })) => {
-                let (family, gamma) = kernel.parse()?;
+                parsed = kernel.parse()?;
                 send = |messages| {
                     Ok(Python::attach(|py| transport.call1(py, (messages,))?.extract(py))?)
                 };
                 let cluster = Cluster { starts, features: *features, transport: &send };
-                Samples::Spread(cluster, family, gamma)
+                Samples::Spread(cluster, &parsed.0, parsed.1)
             }
             (None, _, Some(FunctionSpec { samples, block }), _) => {
                 call = |rows: &[u32], columns: &[u32]| Ok(call_kernel(block, rows, columns)?);
@@ -119,6 +120,6 @@ pub(super) fn gram<'py>(
     run: Run,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
     let (x, z, (family, gamma)) = (x.matrix()?, z.matrix()?, kernel.parse()?);
-    let kernel = family.with_gamma(gamma, x.columns(), 0.0);
+    let kernel = family.with_gamma(gamma, x.columns(), &|_| Ok(crate::Moments::default()))?;
     table(py, run.detached(py, |control| kernel.gram(&x, &z, control))?, [x.rows(), z.rows()])
 }

@@ -5,6 +5,7 @@ mod cluster;
 mod deploy;
 mod fit;
 mod io;
+mod kernel;
 mod linear;
 mod model;
 mod records;

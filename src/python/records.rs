@@ -3,6 +3,7 @@
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
+use super::kernel::SymbolSpec;
 use super::specs::estimator_name;
 use crate::io::mirror;
 use crate::{Basis, Certificate, Family, Model, Multiclass, Status};
@@ -83,6 +84,7 @@ pub(super) struct Outline {
     degree: u32,
     coef0: f64,
     order: f64,
+    formula: Vec<SymbolSpec>,
     width: usize,
     present: Vec<bool>,
     one_vs_rest: bool,
@@ -101,6 +103,7 @@ impl Outline {
             degree: family.degree,
             coef0: family.coef0,
             order: family.order,
+            formula: kernel.map(SymbolSpec::of).unwrap_or_default(),
             width: model.features(),
             present: classes.map(|classes| classes.present.clone()).unwrap_or_default(),
             one_vs_rest: classes.is_some_and(|classes| classes.multiclass == Multiclass::OneVsRest),

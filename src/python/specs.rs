@@ -1,45 +1,10 @@
-//! The named tuples in which Python describes a kernel, a machine and labels.
+//! The named tuples in which Python describes a machine and labels.
 
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
 use crate::error::invalid;
-use crate::{Family, FamilyDescription, Formulation, Gamma, Labels, Multiclass};
-
-#[derive(FromPyObject)]
-pub(super) enum GammaSpec {
-    Value(f64),
-    Rule(String),
-}
-
-#[derive(FromPyObject)]
-pub(super) struct KernelSpec {
-    name: String,
-    gamma: GammaSpec,
-    degree: u32,
-    coef0: f64,
-    order: f64,
-}
-
-impl KernelSpec {
-    pub(super) fn parse(&self) -> crate::Result<(Family, Gamma)> {
-        let Self { name, gamma, degree, coef0, order } = self;
-        let gamma = match gamma {
-            GammaSpec::Value(value) => Gamma::Value(*value),
-            GammaSpec::Rule(rule) if rule == "scale" => Gamma::Scale,
-            GammaSpec::Rule(_) => Gamma::Auto,
-        };
-        Ok((
-            Family::named(FamilyDescription {
-                name,
-                degree: *degree,
-                coef0: *coef0,
-                order: *order,
-            })?,
-            gamma,
-        ))
-    }
-}
+use crate::{Formulation, Labels, Multiclass};
 
 #[derive(FromPyObject)]
 pub(super) struct FormulationSpec {

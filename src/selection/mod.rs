@@ -13,7 +13,6 @@ use crate::backend::Samples;
 use crate::control::Control;
 use crate::error::{Result, ensure};
 use crate::formulation::Formulation;
-use crate::kernel::Kernel;
 use crate::matrix::Budget;
 use crate::parallel;
 use crate::solver::smo::Settings;
@@ -57,7 +56,7 @@ impl Search<'_> {
             let set = TrainingSet::of_every_row(&self.task, &*backend, control)?;
             let kernel = backend.kernel(&set.rows, &set.weights)?;
             let mut kernels: Vec<_> =
-                self.gammas.iter().map(|&gamma| kernel.map(|k| Kernel { gamma, ..k })).collect();
+                self.gammas.iter().map(|&gamma| self.task.samples.kernel_at(gamma)).collect();
             if kernels.is_empty() {
                 kernels.push(kernel);
             }

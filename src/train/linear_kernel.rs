@@ -84,7 +84,7 @@ impl<'a> LinearKernel<'a> {
         let Point { mut coefficients, duals } = self.solve_linearly(problem, c, ANSWER, smo)?;
         coefficients.truncate(self.samples.matrix.columns());
         let matrix = Primal::with_weights(
-            self.kernel,
+            self.kernel.clone(),
             self.packing.clone(),
             self.samples,
             coefficients.clone(),

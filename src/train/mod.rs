@@ -41,7 +41,8 @@ impl Task<'_> {
             let set = TrainingSet::new(self, &*backend, control)?;
             let (kernel, budget) =
                 (backend.kernel(&set.rows, &set.weights)?, Budget::new(options.cache_bytes));
-            let trainer = Trainer::new(&*backend, &set, kernel, self.formulation, budget, control)?;
+            let trainer =
+                Trainer::new(&*backend, &set, kernel.clone(), self.formulation, budget, control)?;
             let (formulations, fitted) = self.solve_all(&set, &trainer, options.settings())?;
             let sigmoids = match Calibrator::new(self, &*backend, &set) {
                 Some(calibrator) => {

@@ -46,7 +46,7 @@ impl<'a> Trainer<'a> {
         let usage = Usage { segments, budget, linear_origin };
         let workspace = control
             .recorder
-            .time("kernel matrix", || backend.workspace(kernel, &set.rows, &usage))?;
+            .time("kernel matrix", || backend.workspace(kernel.clone(), &set.rows, &usage))?;
         let linear =
             kernel.filter(|kernel| kernel.linear_constant().is_some()).zip(backend.features());
         let linear = linear.map(|(kernel, features)| {

@@ -17,16 +17,25 @@ from sklearn.utils.validation import validate_data
 from .records import Data, Floats, Table
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_BYTES = (np.dtype(np.uint8), np.dtype(np.bool_))
 
 
-def as_table(X: Data, owner: object = None) -> Table:
-    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS):
-        X = X if sp.issparse(X) else _converted(X, owner)
+def as_table(X: Data, owner: object = None, *, keep_bytes: bool = False) -> Table:
+    """With `keep_bytes`, bool and uint8 values stay bytes, which is safe in the core but would
+    overflow in NumPy's arithmetic."""
+    dtypes = _FLOATS + _BYTES if keep_bytes else _FLOATS
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in dtypes):
+        X = X if sp.issparse(X) else _converted(X, owner, dtypes)
         if sp.issparse(X):
-            return _sparse_table(X)
+            return _sparse_table(X, dtypes)
+    X = _without_bool(X)
     flags = X.flags
     readable = flags.aligned and (flags.c_contiguous or flags.f_contiguous)
     return X if readable else np.array(X, order="C")
+
+
+def _without_bool(values: NDArray[Any]) -> NDArray[Any]:
+    return values.view(np.uint8) if values.dtype.kind == "b" else values
 
 
 def by_rows(table: Table, widest: int) -> Table:
@@ -39,19 +48,20 @@ def by_rows(table: Table, widest: int) -> Table:
     return copy
 
 
-def _converted(X: Data, owner: object) -> Data:
+def _converted(X: Data, owner: object, kept: tuple[np.dtype[Any], ...]) -> Data:
     if np.ma.is_masked(X):
         raise ValueError("X has masked values; impute or drop them")
     if hasattr(X, "iloc") and hasattr(X, "to_numpy") and X.ndim == 2 and X.size:
         # check_array takes most of a millisecond to learn that a DataFrame is plain numbers.
         dtypes = set(X.dtypes.tolist())
         if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
-            return X.to_numpy(np.float32 if np.result_type(*dtypes) == np.float32 else np.float64)
+            common = np.result_type(*dtypes)
+            return X.to_numpy(common if common in kept else np.float64)
     try:
         return check_array(
             X,
             accept_sparse=True,
-            dtype=_FLOATS,
+            dtype=kept,
             ensure_all_finite=False,
             estimator=owner,
             input_name="X",
@@ -79,7 +89,7 @@ def _first_non_number(X: Data) -> str | None:
     return None
 
 
-def _sparse_table(X: Data) -> Table:
+def _sparse_table(X: Data, kept: tuple[np.dtype[Any], ...]) -> Table:
     if X.ndim != 2 or 0 in X.shape:
         raise ValueError(f"X must be 2-D, with at least 1 sample and 1 feature; got {X.shape}")
     if X.dtype.kind == "c":
@@ -89,12 +99,12 @@ def _sparse_table(X: Data) -> Table:
         sp.csc_array((X.data, X.indices, X.indptr), shape=X.shape).check_format(full_check=True)
     X = X.tocsr()
     stored = slice(X.indptr[-1] if len(X.indptr) else 0)
-    data = np.require(X.data[stored], X.dtype if X.dtype in _FLOATS else _FLOATS[0], ("C", "A"))
+    data = np.require(X.data[stored], X.dtype if X.dtype in kept else np.float64, ("C", "A"))
     indices, indptr = (
         np.require(part, np.int32 if part.dtype == np.int32 else np.int64, ("C", "A"))
         for part in (X.indices[stored], X.indptr)
     )
-    return data, indices, indptr, X.shape
+    return _without_bool(data), indices, indptr, X.shape
 
 
 def shape_of(table: Table) -> tuple[int, ...]:
@@ -109,9 +119,9 @@ def as_sparse(matrix: Table) -> Data:
     return kind(sp.csr_matrix(matrix[:3], shape=matrix[3]) if isinstance(matrix, tuple) else matrix)
 
 
-def features(estimator: Any, X: Data, *, reset: bool) -> Table:
+def features(estimator: Any, X: Data, *, reset: bool, keep_bytes: bool = False) -> Table:
     """X as a table, once its columns are recorded in, or compared with, the estimator."""
-    table = as_table(X, estimator)
+    table = as_table(X, estimator, keep_bytes=keep_bytes)
     width, names = shape_of(table)[1], vars(estimator).get("feature_names_in_")
     columns = getattr(X, "columns", None)
     # validate_data can take longer than a prediction, so we call it only if it may object.

@@ -39,6 +39,8 @@ POSITIVE = number("a finite number > 0", lambda value: 0 < value < math.inf)
 NOT_NEGATIVE = number("a finite number >= 0", lambda value: 0 <= value < math.inf)
 SHARE = number("a number from 0 to 1", lambda value: 0 <= value <= 1)
 
+_OTHER_KERNELS = ("laplace", "bessel", "anova", "spline", "tanimoto", "intersection", "chi2")
+
 RULES = {
     "C": number("a number > 0", lambda value: value > 0),
     "break_ties": BOOLEAN,
@@ -49,7 +51,7 @@ RULES = {
     "degree": integer(0, 1000),
     "epsilon": NOT_NEGATIVE,
     "gamma": one_of("scale", "auto") | NOT_NEGATIVE,
-    "kernel": one_of(*LIBSVM_KERNELS, "laplace", "bessel", "anova", "spline")
+    "kernel": one_of(*LIBSVM_KERNELS, *_OTHER_KERNELS)
     | Rule("a callable", lambda value: callable(value) and not isinstance(value, type)),
     "max_iter": integer(-1),
     "max_time": NONE | number("a number of seconds > 0", lambda value: value > 0),

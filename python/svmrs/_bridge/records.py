@@ -12,7 +12,7 @@ Data: TypeAlias = Any
 Csr: TypeAlias = tuple[NDArray[Any], NDArray[Any], NDArray[Any], tuple[int, int]]
 """The data, indices, indptr and shape of a CSR matrix."""
 Table: TypeAlias = NDArray[Any] | Csr
-"""A contiguous float array, or a CSR matrix."""
+"""A contiguous array of floats or bytes, or a CSR matrix."""
 ShowProgress: TypeAlias = Callable[[int, int, float], None]
 """Takes the number of problems, the number solved, and the latest violation."""
 
@@ -29,12 +29,56 @@ class Run(NamedTuple):
     """A dictionary that the core fills with what the call did."""
 
 
+_COUNT_KERNELS = ("tanimoto", "intersection", "chi2")
+_WITHOUT_GAMMA = ("linear", "spline", "tanimoto", "intersection")
+
+
 class KernelSpec(NamedTuple):
+    """A built-in kernel. It ignores the parameters that its family lacks."""
+
     name: str
     gamma: float | str = "auto"
     degree: int = 1
     coef0: float = 0.0
     order: float = 1.0
+    columns: list[int] | None = None
+    """The ascending columns that a part of a composite kernel reads, if it does not read all."""
+    formula: "tuple[KernelSpec | str | float, ...]" = ()
+    """The formula of a composite kernel, in postfix order: parts, "+", "*" and weights."""
+
+    @classmethod
+    def of(cls, outline: Any) -> "KernelSpec | None":
+        """The kernel of a fitted model, given its outline, with every gamma settled."""
+        if outline.gamma is None:
+            return None
+        formula = tuple(
+            cls(**symbol) if isinstance(symbol, dict) else symbol for symbol in outline.formula
+        )
+        numbers = outline.gamma, outline.degree, outline.coef0, outline.order
+        return cls(outline.kernel, *numbers, formula=formula)
+
+    @property
+    def parts(self) -> "list[KernelSpec]":
+        """The simple kernels that it consists of."""
+        return [symbol for symbol in self.formula if isinstance(symbol, KernelSpec)] or [self]
+
+    @property
+    def has_gamma(self) -> bool:
+        return any(part.name not in _WITHOUT_GAMMA for part in self.parts)
+
+    @property
+    def open_gammas(self) -> int:
+        """The number of parts whose gamma is left to follow the data."""
+        return sum(part.has_gamma and part.gamma == "scale" for part in self.parts)
+
+    @property
+    def reads_counts(self) -> bool:
+        """Whether some part is made for bits, counts or histograms."""
+        return any(part.name in _COUNT_KERNELS for part in self.parts)
+
+    @property
+    def needs_nonnegative(self) -> bool:
+        return self.reads_counts or any(part.name == "spline" for part in self.parts)
 
 
 def named_kernel(name: str, gamma: float | str, degree: int, coef0: float) -> KernelSpec | None:

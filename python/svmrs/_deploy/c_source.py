@@ -44,6 +44,17 @@ _KERNELS = {
         "sum *= 1 + x[k] * z[k] * (1 + least) + least * least * (least / 3 - (x[k] + z[k]) / 2);",
         "sum",
     ),
+    "tanimoto": (
+        "0, either = 0",
+        "sum += x[k] < z[k] ? x[k] : z[k];\n        either += x[k] < z[k] ? z[k] : x[k];",
+        "either > 0 ? sum / either : 1",
+    ),
+    "intersection": ("0", "sum += x[k] < z[k] ? x[k] : z[k];", "sum"),
+    "chi2": (
+        "0",
+        "if (x[k] + z[k] > 0) sum += (x[k] - z[k]) * ((x[k] - z[k]) / (x[k] + z[k]));",
+        "exp$f(-$gamma * sum)",
+    ),
 }
 """For each kernel: where its sum starts, what each feature does to it, and the value."""
 _NORMS = {

@@ -13,7 +13,10 @@ import numpy as np
 from .._bridge.records import Data, Floats, KernelSpec
 from .plain import Classes, PlainModel
 
-KERNELS = ("linear", "poly", "rbf", "sigmoid", "laplace", "laplace_l1", "anova", "spline")
+KERNELS = (
+    *("linear", "poly", "rbf", "sigmoid", "laplace", "laplace_l1", "anova", "spline"),
+    *("tanimoto", "intersection", "chi2"),
+)
 LEAST_PROBABILITY = 1e-12
 """As in the core, this keeps the coupling's system regular when a pair is certain."""
 
@@ -94,6 +97,15 @@ def _kernel(kernel: KernelSpec, x: Data, vectors: Floats, by_norms: bool) -> Dat
         case "anova":
             sums = _fold(lambda s, a, b: s + np.exp(np.square(a - b) * -gamma), 0.0, x, z)
             return sums ** float(kernel.degree)
+        case "intersection":
+            return _fold(lambda s, a, b: s + np.minimum(a, b), 0.0, x, z)
+        case "tanimoto":
+            shared = _fold(lambda s, a, b: s + np.minimum(a, b), 0.0, x, z)
+            either = x.sum(axis=1, keepdims=True) + z.sum(axis=1) - shared
+            are_empty = np.equal(either, 0.0).astype(x.dtype)
+            return (shared + are_empty) / (either + are_empty)
+        case "chi2":
+            return np.exp(_fold(lambda s, a, b: s + _chi2_term(a, b), 0.0, x, z) * -gamma)
     assert kernel.name == "spline"
     return _fold(lambda s, a, b: s * spline_factor(a, b), 1.0, x, z)
 
@@ -101,6 +113,11 @@ def _kernel(kernel: KernelSpec, x: Data, vectors: Floats, by_norms: bool) -> Dat
 def spline_factor(a: Data, b: Data) -> Data:
     least = np.minimum(a, b)
     return a * b * (least + 1.0) + least * least * (least / 3.0 - (a + b) / 2.0) + 1.0
+
+
+def _chi2_term(a: Data, b: Data) -> Data:
+    difference = a - b
+    return difference * (difference / np.maximum(a + b, np.finfo(a.dtype).tiny))
 
 
 def _fold(step: Callable[[Data, Data, Data], Data], start: float, x: Data, z: Data) -> Data:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _core
@@ -30,7 +31,7 @@ from .._bridge.records import (
     cache_bytes,
     named_kernel,
 )
-from ..kernels import Kernel
+from ..kernels import Kernel, needs_nonnegative
 from .base import Estimator
 
 # Beyond this many columns, copying Fortran order is quicker than reading its rows in place.
@@ -40,8 +41,9 @@ KernelChoice: TypeAlias = str | Kernel | KernelFunction
 
 _PARAMETERS = """
     kernel : str, svmrs.kernels.Kernel or callable, default="rbf"
-        "linear", "poly", "rbf", "sigmoid", "laplace", "bessel", "anova", "spline", a kernel
-        object, "precomputed", or a function from two collections of samples to their Gram matrix.
+        "linear", "poly", "rbf", "sigmoid", "laplace", "bessel", "anova", "spline", "tanimoto",
+        "intersection", "chi2", a kernel object, "precomputed", or a function from two collections
+        of samples to their Gram matrix.
     degree : int, default=3
         The power of the "poly", "bessel" and "anova" kernels.
     gamma : "scale", "auto" or float, default="scale"
@@ -105,6 +107,11 @@ class KernelMachine(Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = needs_nonnegative(self.kernel)
+        return tags
+
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         return {name: value for name, value in state.items() if name not in self._published}
@@ -144,11 +151,12 @@ class KernelMachine(Estimator):
             self.shape_fit_: tuple[int, ...] = (X.starts[-1], X.features)
             task = task._replace(cluster=X, kernel=self._kernel_spec(kernel))
         elif isinstance(kernel, str | Kernel):
-            table = features(self, X, reset=True)
+            spec = self._kernel_spec(kernel)
+            table = features(self, X, reset=True, keep_bytes=bool(spec and spec.reads_counts))
             self.shape_fit_ = shape_of(table)
             if kernel != "precomputed" and not isinstance(X, np.memmap):
                 table = by_rows(table, _WIDEST_FORTRAN)
-            task = task._replace(table=table, kernel=self._kernel_spec(kernel))
+            task = task._replace(table=table, kernel=spec)
         else:
             samples = self._samples(X, reset=True)
             self.shape_fit_, take = samples.shape, samples.take
@@ -236,7 +244,7 @@ class KernelMachine(Estimator):
     def _predict(self, X: Data, output: str) -> Floats:
         model, run = self._fitted(), self._run()
         if self._function is None:
-            return model.predict(features(self, X, reset=False), output, run)
+            return model.predict(features(self, X, reset=False, keep_bytes=True), output, run)
         function, support = self._function
         queries = self._samples(X, reset=False)
         blocks = against_support(function, queries, support, len(self.support_))

@@ -113,12 +113,25 @@ def _scales(model: Fitted, X: Data, names: Sequence[str] | None) -> Iterator[Fin
         deviations = np.sqrt(squares / count)
     else:
         used, deviations = np.count_nonzero(X, axis=0), X.std(axis=0, dtype=np.float64)
+    # Only the columns that one part of a kernel reads compete with each other.
+    for part in model.spec.parts if model.spec else [None]:
+        is_read = np.isin(np.arange(X.shape[1]), part.columns) if part and part.columns else True
+        cause = _unequal_scales(spans * is_read, deviations * is_read, used / count, names)
+        if cause:
+            remedy = one_of(remedies.scale_columns(model, sparse=is_sparse(X)))
+            yield Finding("unscaled_columns", cause, remedy)
+            return
+
+
+def _unequal_scales(
+    spans: Floats, deviations: Floats, nonzero_shares: Floats, names: Sequence[str] | None
+) -> str | None:
     # Columns that are mostly zero, such as rare words, are naturally small and do not count. A
     # column must be small in both range and deviation, so that data scaled by either one passes.
-    varies = (spans > 1e-12 * min(1.0, spans.max())) & (used >= 0.05 * count)
+    varies = (spans > 1e-12 * min(1.0, spans.max())) & (nonzero_shares >= 0.05)
     small = varies & (100 * spans <= spans.max()) & (100 * deviations <= deviations.max())
     if not small.any():
-        return
+        return None
 
     def described(columns: NDArray[np.intp]) -> str:
         labels = (repr(str(names[k])) if names else f"column {k}" for k in columns)
@@ -126,11 +139,9 @@ def _scales(model: Fitted, X: Data, names: Sequence[str] | None) -> Iterator[Fin
 
     order = np.argsort(deviations, kind="stable")
     large = order[deviations[order] > deviations.max() / 10][::-1]
-    yield Finding(
-        "unscaled_columns",
+    return (
         "The columns differ in scale by orders of magnitude. By standard deviation, the model "
-        f"sees mostly {described(large)}, and hardly {described(order[small[order]])}.",
-        one_of(remedies.scale_columns(model, sparse=is_sparse(X))),
+        f"sees mostly {described(large)}, and hardly {described(order[small[order]])}."
     )
 
 

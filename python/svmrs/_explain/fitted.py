@@ -94,11 +94,7 @@ class Fitted:
         self.core: _core.Model = self.svm._core_model()
         outline = self.core.outline()
         self.kernel = "callable" if vars(model).get("_function") else outline.kernel
-        self.spec: KernelSpec | None = None
-        if outline.gamma is not None:
-            self.spec = KernelSpec(
-                outline.kernel, outline.gamma, outline.degree, outline.coef0, outline.order
-            )
+        self.spec = KernelSpec.of(outline)
         self.reads_columns = self.kernel not in ("precomputed", "callable")
         """Whether the kernel is a built-in one, whose samples are rows of numbers."""
 

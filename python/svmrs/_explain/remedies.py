@@ -12,8 +12,8 @@ def one_of(*actions: str | None) -> str:
 def scale_columns(model: Fitted, *, sparse: bool) -> str | None:
     if not model.reads_columns:
         return None
-    # Centring would fill a sparse matrix, and the spline kernel refuses negative values.
-    if model.kernel == "spline":
+    # Centring would fill a sparse matrix, and some kernels refuse negative values.
+    if model.spec and model.spec.needs_nonnegative:
         scaler = "MaxAbsScaler" if sparse else "MinMaxScaler"
     else:
         scaler = "StandardScaler(with_mean=False)" if sparse else "StandardScaler"
@@ -34,7 +34,11 @@ def more_flexible_kernel(model: Fitted) -> str:
         return "use a kernel whose values differ more between rows"
     if not model.has_support:
         return f"use {'SVC' if model.task == 'classes' else 'SVR'} with the 'rbf' kernel"
-    if model.kernel in ("linear", "spline", "sigmoid"):
+    if model.kernel == "composite":
+        return "raise gamma in a part of the kernel" if _has_gamma(model) else "add an RBF part"
+    if model.kernel in ("tanimoto", "intersection"):
+        return "use the 'chi2' kernel"
+    if model.kernel == "sigmoid" or not _has_gamma(model):
         return "use the 'rbf' kernel"
     if model.kernel == "poly":
         # With coef0 = 0, gamma only scales the kernel, and the lower powers are missing.
@@ -48,11 +52,17 @@ def smoother_kernel(model: Fitted) -> str | None:
         return "use a wider kernel, under which more rows are alike"
     if model.kernel == "linear":
         return None
-    if model.kernel == "spline":
+    if not _has_gamma(model):
         return "use the 'rbf' kernel"
+    if model.kernel == "composite":
+        return "lower gamma in a part of the kernel"
     if model.kernel == "poly":
         return "lower degree"
     return "raise sigma" if _has_sigma(model) else "lower gamma"
+
+
+def _has_gamma(model: Fitted) -> bool:
+    return model.spec is not None and model.spec.has_gamma
 
 
 def _has_sigma(model: Fitted) -> bool:

@@ -54,7 +54,7 @@ _POWERS = {
     "gamma": (range(-2, 2), (-6, 5)),
 }
 # These kernels' values are at most 1 whatever the data, so their C needs no other unit.
-_BOUNDED_KERNELS = ("bessel", "laplace", "laplace_l1", "rbf", "sigmoid")
+_BOUNDED_KERNELS = ("bessel", "chi2", "laplace", "laplace_l1", "rbf", "sigmoid", "tanimoto")
 
 
 def _values(rule: Rule) -> Rule:
@@ -113,7 +113,9 @@ class KernelSearch(Estimator):
             spread = float(np.average((task.values - mean) ** 2, weights=task.weights)) ** 0.5
             units = {"C": spread or 1.0, "epsilon": spread / 10 or 0.1}
         kernel, gamma, gammas = task.kernel, validation.gamma, self._fit_params["gammas"]
-        if kernel and kernel.gamma == "scale" and kernel.name not in ("linear", "spline"):
+        # The parts of a composite kernel each have their own scale, which one grid would lose.
+        open_gammas = kernel.open_gammas if kernel else 0
+        if open_gammas == 1 or (open_gammas and gammas is not None):
             units["gamma"] = gamma or 1.0
             gamma = units["gamma"] if gammas is None else float(sorted(gammas)[len(gammas) // 2])
         elif gammas is not None:

@@ -72,7 +72,7 @@ impl<'a> Link<'a> {
     }
 
     pub(super) fn kernel(&self) -> Kernel {
-        self.memory().kernel.expect("the workers have been prepared")
+        self.memory().kernel.clone().expect("the workers have been prepared")
     }
 
     /// Notes the kernel with which the workers have been prepared.

@@ -17,7 +17,8 @@ pub(super) struct RemoteMatrix<'a> {
 impl<'a> RemoteMatrix<'a> {
     pub(super) fn new(link: Link<'a>, kernel: Kernel) -> Result<Self> {
         let assignments = link.assign_all();
-        let prepare = |own: &Assignment| Command::Prepare { kernel, rows: own.rows.clone() };
+        let prepare =
+            |own: &Assignment| Command::Prepare { kernel: kernel.clone(), rows: own.rows.clone() };
         let answers: Vec<Preparation> = link.ask(&assignments, Needs::Rows, prepare)?;
         link.remember(kernel);
         let (mut factors, mut cost, mut suits_single) = (vec![0.0; link.len()], 0f64, true);

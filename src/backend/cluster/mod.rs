@@ -20,7 +20,7 @@ use super::Backend;
 use crate::control::Control;
 use crate::data::{Matrix, RowSummaries};
 use crate::error::{Result, ensure};
-use crate::kernel::{Family, Gamma, Kernel};
+use crate::kernel::{Family, Gamma, Kernel, Moments};
 use crate::matrix::Usage;
 use crate::solver::smo::Workspace;
 
@@ -56,7 +56,7 @@ impl Cluster<'_> {
 
 pub(super) struct ClusterBackend<'a> {
     pub(super) cluster: Cluster<'a>,
-    pub(super) family: Family,
+    pub(super) family: &'a Family,
     pub(super) gamma: Gamma,
     pub(super) control: &'a Control<'a>,
 }
@@ -68,13 +68,21 @@ impl Backend for ClusterBackend<'_> {
         let assignments = link.assign_all();
         let weights_of =
             |own: &Assignment| Vec::from_iter(own.places.iter().map(|&k| weights[k as usize]));
-        let survey =
-            |own: &Assignment| Command::Survey { rows: own.rows.clone(), weights: weights_of(own) };
-        let moments: Vec<(f64, f64)> = link.ask(&assignments, Needs::Rows, survey)?;
-        let totals = assignments.iter().map(|own| weights_of(own).iter().sum::<f64>());
-        let variance =
-            RowSummaries::pool(moments.into_iter().zip(totals).filter(|part| part.1 > 0.0)).1;
-        Ok(Some(self.family.with_gamma(self.gamma, self.cluster.features, variance)))
+        let survey = |columns: Option<&[u32]>| {
+            let question = |own: &Assignment| Command::Survey {
+                rows: own.rows.clone(),
+                weights: weights_of(own),
+                columns: columns.map(<[u32]>::to_vec),
+            };
+            let moments: Vec<(f64, f64)> = link.ask(&assignments, Needs::Rows, question)?;
+            let totals = assignments.iter().map(|own| weights_of(own).iter().sum::<f64>());
+            let (mean, variance) =
+                RowSummaries::pool(moments.into_iter().zip(totals).filter(|part| part.1 > 0.0));
+            Ok(Moments { mean, variance })
+        };
+        let whole = survey(None)?;
+        let moments = |columns: Option<&[u32]>| columns.map_or(Ok(whole), |_| survey(columns));
+        self.family.with_gamma(self.gamma, self.cluster.features, &moments).map(Some)
     }
 
     fn workspace<'s>(

@@ -12,8 +12,9 @@ use crate::solver::smo::{Request, ShardStart, State};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Command {
-    /// Checks the worker's data. Answers the mean and variance of the rows under the weights.
-    Survey { rows: Vec<u32>, weights: Vec<f64> },
+    /// Checks the worker's data. Answers the mean and variance of the rows under the weights, in
+    /// some columns or in all.
+    Survey { rows: Vec<u32>, weights: Vec<f64>, columns: Option<Vec<u32>> },
     /// Sets the kernel. Answers a [`Preparation`].
     Prepare { kernel: Kernel, rows: Vec<u32> },
     /// Answers the rows' features.

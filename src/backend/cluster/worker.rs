@@ -56,7 +56,10 @@ impl Worker {
         control: &Control,
     ) -> Result<Option<Vec<u8>>> {
         Ok(Some(match (command, &mut self.prepared) {
-            (Command::Survey { rows, weights }, _) => {
+            (Command::Survey { rows, weights, columns: Some(columns) }, _) => {
+                encode(&RowSummaries::of_columns(own.subset(&rows), &columns, &weights, control)?)
+            }
+            (Command::Survey { rows, weights, columns: None }, _) => {
                 let summaries = RowSummaries::new(own, control)?;
                 encode(&summaries.mean_and_variance(&rows, &weights))
             }

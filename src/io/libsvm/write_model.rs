@@ -21,7 +21,7 @@ pub fn format_model(
         "LIBSVM's format cannot hold a model that has only weights"
     );
     let (kernel, rows) =
-        (expansion.map(|own| own.kernel), support.map_or(0, |own| own.training_rows));
+        (expansion.map(|own| &own.kernel), support.map_or(0, |own| own.training_rows));
     ensure!(serial_numbers.is_none_or(|n| n.len() == rows), "{rows} serial numbers are needed");
     let layout = match model.classes() {
         Some(classes) => Layout::of_classes(model, classes)?,
@@ -32,7 +32,7 @@ pub fn format_model(
     push_field(&mut out, "nr_class", [layout.width as f64 + 1.0]);
     push_field(&mut out, "total_sv", [layout.order.len() as f64]);
     // The format's linear kernel has no constant, so its share of each sum joins the intercept.
-    let constant = match kernel.map(|kernel| kernel.family) {
+    let constant = match kernel.map(|kernel| kernel.family.clone()) {
         Some(Family::Linear { constant }) => constant,
         _ => 0.0,
     };
@@ -136,9 +136,9 @@ impl<'a> Layout<'a> {
     }
 }
 
-fn push_kernel(out: &mut Vec<u8>, kernel: Option<Kernel>) -> Result<()> {
+fn push_kernel(out: &mut Vec<u8>, kernel: Option<&Kernel>) -> Result<()> {
     let gamma = kernel.map(|kernel| kernel.gamma);
-    let (name, degree, gamma, coef0) = match kernel.map(|kernel| kernel.family) {
+    let (name, degree, gamma, coef0) = match kernel.map(|kernel| kernel.family.clone()) {
         None => ("precomputed", None, None, None),
         Some(Family::Linear { .. }) => ("linear", None, None, None),
         Some(Family::Polynomial { degree, coef0 }) => {
@@ -148,8 +148,9 @@ fn push_kernel(out: &mut Vec<u8>, kernel: Option<Kernel>) -> Result<()> {
         Some(Family::Sigmoid { coef0 }) => ("sigmoid", None, gamma, Some(coef0)),
         Some(other) => {
             return Err(invalid!(
-                "LIBSVM's format cannot hold the kernel {other:?}; it has only linear, poly, rbf, \
-                 sigmoid and precomputed"
+                "LIBSVM's format cannot hold the {} kernel; it has only linear, poly, rbf, \
+                 sigmoid and precomputed",
+                other.description().name
             ));
         }
     };

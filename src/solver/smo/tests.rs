@@ -39,7 +39,8 @@ fn the_proven_violation_is_never_below_the_true_one() {
                 linear_origin: Origin::Zero,
             };
             let matrix =
-                matrix::of_kernel(kernel, features.subset(&qp.samples), &usage, &control).unwrap();
+                matrix::of_kernel(kernel.clone(), features.subset(&qp.samples), &usage, &control)
+                    .unwrap();
             let settings = Settings { tol: 1e-3, max_iter: None, shrinking: true, certify: true };
             let smo = Smo {
                 workspace: &LocalWorkspace { matrix, control: &control },
@@ -54,7 +55,7 @@ fn the_proven_violation_is_never_below_the_true_one() {
                 assert!((variable.lower..=variable.upper).contains(&variable.value));
                 let output: f64 = terms
                     .iter()
-                    .map(|&(k, value)| value * plain(kernel, x, &rows[k as usize]))
+                    .map(|&(k, value)| value * plain(&kernel, x, &rows[k as usize]))
                     .sum();
                 kkt.include(variable, variable.target - output);
             }
