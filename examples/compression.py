@@ -10,9 +10,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 X, y = make_classification(
-    16_000, 8, n_informative=6, n_clusters_per_class=4, flip_y=0.1, random_state=0
+    10_000, 8, n_informative=6, n_clusters_per_class=4, flip_y=0.1, random_state=0
 )
-X, y, X_test, y_test = X[:8000], y[:8000], X[8000:], y[8000:]
+X, y, X_test, y_test = X[:5000], y[:5000], X[5000:], y[5000:]
 exact = make_pipeline(StandardScaler(), svmrs.SVC()).fit(X, y)
 
 
@@ -30,7 +30,7 @@ def mark(model, **style):
 
 
 _, ax = plt.subplots(figsize=(7, 4.5), layout="constrained")
-points = [mark(svmrs.compress(exact, X, n_vectors=n)) for n in (2, 4, 8, 16, 64)]
+points = [mark(svmrs.compress(exact, X, n_vectors=n)) for n in (2, 4, 8, 16, 100)]
 ax.plot(*zip(*points, strict=True), "o-", color="C0", label="compress(n_vectors=...)")
 chosen = svmrs.compress(exact, X)
 mark(chosen, marker="*", markersize=14, linestyle="", color="C1", label="compress(max_loss=0.01)")

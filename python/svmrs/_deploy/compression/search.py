@@ -16,7 +16,7 @@ from .goal import Goal, Labels, Values, class_scores
 from .rows import Rows
 from .slopes import Space
 
-_MOST_VECTORS = 1000
+_MOST_VECTORS = 500
 """The cost of a step grows with the square of their number. n_vectors may ask for more."""
 _CLASS_ALLOWANCE = 10
 """A class may lose this many times max_loss of its rows. Without such a limit, a model that never
@@ -91,7 +91,7 @@ class Search:
             if size == limit or self._is_hopeless(max_loss, limit):
                 return
             growth = np.clip(self.trials[-1].loss.excess(max_loss), 1.2, 2.0)
-            size = min(math.ceil(growth * size), limit)
+            size = math.ceil(growth * size) if 1.2 * growth * size < limit else limit
 
     def _largest_size(self) -> int:
         """Beyond this, the result would not even be half the size of the exact model."""
