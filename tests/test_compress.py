@@ -97,7 +97,7 @@ def test_values_match_the_core_and_gradients_match_differences(kernel, form):
     assert sp.issparse(space.rows) == (form is sp.csr_array)
     positions = random.uniform(0.05, 0.2, size=(3, 30)).astype(np.float32)
     exact = _core.gram(spec, as_table(space.vectors(positions)), table, Run())
-    assert_allclose(space.values(positions).table, exact, rtol=1e-4, atol=1e-6)
+    assert_allclose(space.values(positions).table * space.factor, exact, rtol=1e-4, atol=1e-6)
 
     fit = centres.Centres(space, goal.Labels(table.T[:3] + random.normal(size=(3, 300))))
     point = [positions, fit.first_aims]
@@ -135,6 +135,11 @@ def test_probabilities_stay_calibrated(y):
 def test_a_kernel_whose_values_are_all_nearly_one():
     model = SVC(gamma=0.02, C=1e5, tol=0.01).fit(X[:400], Y[:400])
     assert loss(compress(model, X), model) < 0.02
+
+
+def test_a_polynomial_of_unscaled_data():
+    model = SVC(kernel=kernels.Polynomial(7, gamma=1.0, coef0=1e6), C=1e-44).fit(1000 * X, Y)
+    assert loss(compress(model, 1000 * X), model, 1000 * T) < 0.02
 
 
 def test_a_rare_class_is_not_given_up():

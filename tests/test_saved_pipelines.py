@@ -23,6 +23,7 @@ from svmrs import SVC, _core
 from svmrs._bridge.inputs import as_table
 from svmrs._bridge.records import Run
 from svmrs._explain.fitted import Fitted
+from svmrs._io.json_codec import NotDataError, decode, encode
 
 X, Y, T = blobs()
 
@@ -96,6 +97,14 @@ def test_dropped_columns_need_not_be_numbers(path):
     model = make_pipeline(ColumnTransformer([("k", "passthrough", ["b", "a"])]), SVC())
     svmrs.save(model.fit(frame, Y), path)
     assert_array_equal(svmrs.load(path).predict(frame), model.predict(frame))
+
+
+def test_a_preprocessor_is_plain_data():
+    template = make_pipeline(SimpleImputer(), "passthrough", SelectKBest(chi2, k=3))
+    copy = decode(json.loads(json.dumps(encode(template))))
+    assert repr(copy) == repr(template)
+    with pytest.raises(NotDataError):
+        encode(make_pipeline(OwnScaler()))
 
 
 class OwnScaler(preprocessing.StandardScaler):

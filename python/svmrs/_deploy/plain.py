@@ -111,15 +111,17 @@ def without_names(fitted: Fitted) -> Fitted:
 def classes_of(fitted: Fitted) -> Classes | None:
     if fitted.task != "classes":
         return None
+    if not fitted.core.outline().present:
+        raise ValueError("a classifier of several labels at once cannot be exported or compressed")
     svm, count = fitted.svm, len(fitted.svm.classes_)
     paired = count > 2 and fitted.core.splits()[0][1] is not None
     break_ties = paired and bool(svm.break_ties)
     order = np.arange(count)
-    sigmoids = svm._model.sigmoids() if fitted.has_support else []
+    sigmoids = fitted.core.sigmoids()
     return Classes(
         labels=svm.classes_,
         paired=paired,
-        present=np.flatnonzero(svm._model.outline().present) if sigmoids else order,
+        present=np.flatnonzero(fitted.core.outline().present),
         tie_order=order if break_ties else getattr(svm, "tie_order_", order),
         break_ties=break_ties,
         shows_pairs=paired and svm.decision_function_shape == "ovo",

@@ -10,9 +10,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from sklearn import feature_selection, model_selection
+from sklearn import decomposition, feature_selection, model_selection, preprocessing
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline
 
 from .. import kernels
+from .._pipeline.column_selector import ColumnSelector
 
 _ARRAY_KINDS = "biufmMUO"
 _SPLITTERS = (
@@ -31,6 +34,28 @@ _SCORE_FUNCTIONS = (
     *("chi2", "f_classif", "f_regression", "r_regression"),
     *("mutual_info_classif", "mutual_info_regression"),
 )
+STEPS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        preprocessing.StandardScaler,
+        preprocessing.MinMaxScaler,
+        preprocessing.MaxAbsScaler,
+        preprocessing.RobustScaler,
+        preprocessing.Normalizer,
+        SimpleImputer,
+        decomposition.PCA,
+        decomposition.TruncatedSVD,
+        feature_selection.VarianceThreshold,
+        feature_selection.SelectKBest,
+        feature_selection.SelectPercentile,
+        feature_selection.SelectFpr,
+        feature_selection.SelectFdr,
+        feature_selection.SelectFwe,
+        feature_selection.GenericUnivariateSelect,
+        ColumnSelector,
+    )
+}
+"""The transformers that a file may name."""
 
 
 class NotDataError(TypeError):
@@ -57,6 +82,8 @@ def encode(value: Any) -> Any:
             dtype = "U" if value.dtype.kind == "U" else value.dtype.name
             items = value.astype(np.int64) if value.dtype.kind in "mM" else value
             return {"array": [dtype, value.shape, encode(items.ravel().tolist())]}
+        case Pipeline() if type(value) is Pipeline:
+            return {"pipeline": encode(value.steps)}
         case np.random.RandomState():
             return {"random_state": encode(value.get_state(legacy=False))}
     for name in _SCORE_FUNCTIONS:
@@ -90,12 +117,20 @@ def decode(item: Any) -> Any:
             return generator
         case {"score_function": name} if name in _SCORE_FUNCTIONS:
             return getattr(feature_selection, name)
+        case {"pipeline": list(steps)}:
+            return Pipeline(decode(steps))
         case dict():
             ((tag, (name, arguments)),) = item.items()
             if (kind := _CLASSES[tag](name)) is None:
                 raise ValueError(f"there is no {tag} named {name!r}")
-            return kind(**{name: decode(value) for name, value in arguments.items()})
+            return build(kind, arguments)
     return item
+
+
+def build(kind: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+    """An argument that this release of the class lacks is ignored."""
+    known = inspect.signature(kind).parameters
+    return kind(**{name: decode(value) for name, value in arguments.items() if name in known})
 
 
 def encode_parameters(parameters: Mapping[str, Any], *, warn: bool) -> dict[str, Any]:
@@ -146,4 +181,8 @@ def _splitter(name: str) -> Callable[..., Any] | None:
     return getattr(model_selection, name) if name in _SPLITTERS else None
 
 
-_CLASSES = {"kernel": _kernel, "splitter": _splitter}
+_CLASSES: dict[str, Callable[[str], Callable[..., Any] | None]] = {
+    "kernel": _kernel,
+    "splitter": _splitter,
+    "transformer": STEPS.get,
+}

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn import decomposition, feature_selection, preprocessing
+from sklearn import feature_selection
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
@@ -16,29 +16,14 @@ from .._bridge.records import Floats
 from .._pipeline.column_selector import ColumnSelector
 from .._pipeline.operations import Operation, Select
 from .._pipeline.steps import is_passthrough, operations_of
-from .json_codec import decode, decode_attributes, encode, encode_parameters, fitted_attributes
-
-_STEPS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (
-        preprocessing.StandardScaler,
-        preprocessing.MinMaxScaler,
-        preprocessing.MaxAbsScaler,
-        preprocessing.RobustScaler,
-        preprocessing.Normalizer,
-        SimpleImputer,
-        decomposition.PCA,
-        decomposition.TruncatedSVD,
-        feature_selection.VarianceThreshold,
-        feature_selection.SelectKBest,
-        feature_selection.SelectPercentile,
-        feature_selection.SelectFpr,
-        feature_selection.SelectFdr,
-        feature_selection.SelectFwe,
-        feature_selection.GenericUnivariateSelect,
-        ColumnSelector,
-    )
-}
+from .json_codec import (
+    STEPS,
+    build,
+    decode_attributes,
+    encode,
+    encode_parameters,
+    fitted_attributes,
+)
 
 
 def describe_step(step: Any) -> dict[str, Any] | None:
@@ -50,7 +35,7 @@ def describe_step(step: Any) -> dict[str, Any] | None:
     # scikit-learn has no public way to read what set_output has set.
     output = getattr(step, "_sklearn_output_config", {}).get("transform")
     operations = operations_of([step])
-    if _STEPS.get(type(step).__name__) is not type(step):
+    if STEPS.get(type(step).__name__) is not type(step):
         step = _fixed_columns(step, *operations)
     fitted = fitted_attributes(step)
     description = {"step": type(step).__name__, "output": output}
@@ -89,13 +74,11 @@ def restore_step(description: dict[str, Any] | None, projections: Iterator[Float
     if "steps" in description:
         steps = description["steps"]
         return Pipeline([(name, restore_step(inner, projections)) for name, inner in steps])
-    if description["step"] not in _STEPS:
+    if description["step"] not in STEPS:
         raise ValueError(f"there is no step named {description['step']!r}; upgrade svmrs")
-    kind, saved = _STEPS[description["step"]], description["parameters"]
-    # A parameter that this release of scikit-learn lacks is ignored.
-    step = kind(**{key: decode(saved[key]) for key in kind._get_param_names() if key in saved})
+    step = build(STEPS[description["step"]], description["parameters"])
     attributes = decode_attributes(description["attributes"])
-    if kind is SimpleImputer:
+    if type(step) is SimpleImputer:
         _fit_stand_in(step, attributes, description)
     vars(step).update(attributes)
     if "components" in description:

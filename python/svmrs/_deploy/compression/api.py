@@ -15,7 +15,7 @@ from ..._bridge.records import Data, Floats
 from ..._explain.fitted import Fitted
 from ..._io.persistence import with_model
 from ..assembly import Parts, with_last_step
-from ..plain import without_names
+from ..plain import classes_of, without_names
 from .centres import Expansion
 from .rows import split_rows
 from .search import Loss, Search, Trial
@@ -119,8 +119,9 @@ def _with_centres(fitted: Fitted, X: Data, n_vectors: int | None, max_loss: floa
     svm, before = fitted.svm, _count_vectors(fitted.svm)
     if before <= (n_vectors or 1):
         return _reporting(copy.deepcopy(svm), svm)
+    classes = classes_of(fitted)
     rows, bare = split_rows(fitted, X, n_vectors), without_names(fitted)
-    search = Search(bare, rows, np.flatnonzero(fitted.core.outline().present))
+    search = Search(bare, rows, None if classes is None else classes.present)
     trial = search.within(max_loss) if n_vectors is None else search.of_size(n_vectors)
     measured: dict[str, Any] = {
         "n_held_out": rows.held_out.shape[0],

@@ -101,7 +101,8 @@ class Centres:
         first_steps = 0.03 * len(self) ** 0.5, 0.03 * self.first_aims.size**0.5
         with np.errstate(over="ignore", invalid="ignore", under="ignore"):
             best = minimise(self._objective, start, first_steps, steps)
-            self._objective(best)
+            if not np.isfinite(self._objective(best)[0]):
+                raise ValueError("the kernel's values overflow float32 on these rows; scale X")
         self.positions = best[0]
 
     def _objective(self, blocks: Blocks) -> tuple[float, Blocks]:
@@ -127,7 +128,7 @@ class Centres:
     def expansion(self) -> Expansion:
         return Expansion(
             vectors=self.space.vectors(self.positions),
-            coefficients=self.coefficients[:, : len(self)].copy(),
+            coefficients=self.coefficients[:, : len(self)] / self.space.factor,
             intercepts=self.coefficients[:, -1] + self.offsets[:, 0]
             if self.fixed is None
             else self.fixed,

@@ -49,14 +49,7 @@ class Search:
         """`present` lists the classes that had weight in training."""
         assert fitted.spec is not None
         self.fitted, self.rows, self.present, self.kernel = fitted, rows, present, fitted.spec
-        decisions = fitted.decisions(rows.to_fit)
-        goal: Goal
-        if fitted.task == "values":
-            goal = Values(np.ascontiguousarray(decisions.T))
-        else:
-            goal = Labels(
-                decisions.T if decisions.shape[1] == 1 else class_scores(fitted, decisions, present)
-            )
+        goal: Goal = (Values if fitted.task == "values" else Labels)(self._targets(rows.to_fit))
         # Far from all centres the decision is the intercept, which must go on saying "outlier".
         intercepts = fitted.svm.intercept_ if fitted.task == "outliers" else None
         self.space = Space(self.kernel, rows.to_fit, fitted.svm._run())
@@ -64,6 +57,17 @@ class Search:
         self.smallest = 1 if fitted.task == "values" else max(len(goal.targets) // 2, 1)
         """Fewer centres than this cannot tell so many classes apart."""
         self.trials: list[Trial] = []
+
+    def _targets(self, rows: Data) -> Floats:
+        """A few rows at a time, since a hundred classes have thousands of pairs."""
+        parts = []
+        for start in range(0, rows.shape[0], 1024):
+            decisions = self.fitted.decisions(rows[start : start + 1024])
+            many = self.fitted.task == "classes" and decisions.shape[1] > 1
+            parts.append(
+                class_scores(self.fitted, decisions, self.present) if many else decisions.T
+            )
+        return np.ascontiguousarray(np.hstack(parts))
 
     def of_size(self, n_vectors: int) -> Trial:
         for halvings in reversed(range(max(n_vectors // self.smallest, 1).bit_length())):

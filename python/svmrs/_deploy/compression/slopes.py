@@ -40,7 +40,14 @@ class Space:
         self.kernel, self.run, self.width = kernel, run, rows.shape[1]
         gamma, name = float(kernel.gamma), kernel.name
         power = {"laplace": 1.0, "laplace_l1": 1.0, "bessel": 1.0, "spline": 0.0}.get(name, 0.5)
-        self.unit = gamma**power
+        self.unit = gamma**power or 1.0
+        self.coef0, self.factor = kernel.coef0, 1.0
+        """Kernel values here are the true ones divided by this factor."""
+        if name == "poly":
+            # Powers of unscaled data would overflow float32.
+            size = gamma * float((rows * rows).sum()) / rows.shape[0] + abs(kernel.coef0) or 1.0
+            self.unit, self.coef0 = self.unit / size**0.5, kernel.coef0 / size
+            self.factor = np.float64(size) ** kernel.degree
         self.columns, self.origin = np.arange(self.width), np.zeros(1)
         if is_sparse(rows) and name not in ("anova", "spline"):
             self.columns = np.unique(rows.indices)
@@ -80,7 +87,7 @@ class Space:
         return self._of_distances(centres, products)
 
     def _of_products(self, products: Singles) -> Values:
-        products += np.float32(self.kernel.coef0)
+        products += np.float32(self.coef0)
         if self.kernel.name == "sigmoid":
             table = np.tanh(products)
             slopes = 1 - table * table
