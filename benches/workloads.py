@@ -25,16 +25,17 @@ class Workload:
     rows: int | None = None
     positive_class: int | None = None
     split: bool = True
-    """Whether rows are held out for testing."""
+    """Whether rows are held out for testing even if the data has no official split."""
     form: Callable | None = None
     """What turns an array into the X that each library is given."""
 
     def load(self, folder):
         """Return X_train, y_train, X_test, y_test."""
-        X, y, n_train = self._read(folder)
+        X, y, official = self._read(folder)
+        n_train = official or int(0.8 * len(y))
         if self.positive_class is not None:
             y = (y == self.positive_class).astype(int)
-        available = n_train if self.split else len(y)
+        available = n_train if self.split else official or len(y)
         train = slice(min(available, self.rows or available))
         test = slice(n_train, n_train + TEST_ROWS)
         X_train, X_test = X[train].astype(float), X[test].astype(float)
@@ -50,7 +51,7 @@ class Workload:
     def _read(self, folder):
         if callable(self.source):
             X, y = self.source()
-            return X, y, int(0.8 * len(y))
+            return X, y, None
         with np.load(f"{folder}/{self.source}.npz") as file:
             y = file["y"]
             if "X" in file:
@@ -58,7 +59,7 @@ class Workload:
             else:
                 parts = file["data"], file["indices"].astype(np.int32), file["indptr"]
                 X = sp.csr_matrix(parts, shape=tuple(file["shape"]))
-            return X, y, int(file["n_train"]) if "n_train" in file else int(0.8 * len(y))
+            return X, y, int(file["n_train"]) if "n_train" in file else None
 
 
 def clusters(rows, features, classes=2, **options):
@@ -118,6 +119,27 @@ LINEAR = {
     "lin-housing": Workload("california_housing", "LinearSVR", PEERS_OBJECTIVE),
 }
 
+
+
+def wide(source, estimator, scaling="std", **params):
+    """Every training row, in float32."""
+    params |= PEERS_OBJECTIVE if estimator == "LinearSVC" else {}
+    return Workload(source, estimator, params, scaling, split=False, form=np.float32)
+
+
+WIDE = {
+    "arcene": wide("arcene", "SVC"),
+    "arcene-linear": wide("arcene", "SVC", kernel="linear"),
+    "arcene-lin": wide("arcene", "LinearSVC"),
+    "tox-linear": wide("tox171", "SVC", kernel="linear"),
+    "tox-lin": wide("tox171", "LinearSVC"),
+    "prostate-l1": wide("prostate", "LinearSVC", penalty="l1"),
+    "banking": wide("banking77_minilm", "SVC", None, C=10),
+    "banking-linear": wide("banking77_minilm", "SVC", None, kernel="linear"),
+    "banking-lin": wide("banking77_minilm", "LinearSVC", None),
+    "chembl-svr": wide("chembl_d3", "SVR", None, C=10),
+}
+
 GENERATED = {
     "digits": Workload(partial(datasets.load_digits, return_X_y=True), "SVC", {"C": 10}, None),
     "clusters": Workload(clusters(20_000, 16, n_clusters_per_class=4), "SVC"),
@@ -152,6 +174,7 @@ SUITES = {
     "dense SVC": DENSE_SVC,
     "family": FAMILY,
     "linear": LINEAR,
+    "wide": WIDE,
     "generated": GENERATED,
     "untuned": UNTUNED,
 }

@@ -27,11 +27,34 @@ pub(crate) fn require(bytes: usize) -> Result<()> {
     outcome.map_err(|_| Error::OutOfMemory(bytes))
 }
 
-/// `len` zeros, whose pages cost nothing until they are written.
+/// `len` zeros that are about to be written.
 pub(crate) fn zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
     let bytes = len.saturating_mul(size_of::<T>());
-    let values = bytemuck::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory(bytes))?;
+    let mut values = bytemuck::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory(bytes))?;
+    prefer_huge_pages(&mut values);
     require(bytes.min(SMALL)).map(|()| values)
+}
+
+/// Asks Linux to back a large slice with 2 MB pages, which take a third of the time of small ones
+/// to touch for the first time.
+#[allow(unsafe_code, unused_variables)]
+pub(crate) fn prefer_huge_pages<T>(values: &mut [T]) {
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE_PAGE: usize = 2 << 20;
+        let (start, end) = (values.as_mut_ptr().cast::<u8>(), size_of_val(values));
+        let first = start.align_offset(HUGE_PAGE);
+        if end >= first.saturating_add(HUGE_PAGE) {
+            // SAFETY: the range lies within the slice, and the advice changes none of its contents.
+            unsafe {
+                libc::madvise(
+                    start.add(first).cast(),
+                    (end - first) / HUGE_PAGE * HUGE_PAGE,
+                    libc::MADV_HUGEPAGE,
+                )
+            };
+        }
+    }
 }
 
 /// The bytes that this process can use without swapping or being killed, if the system says.

@@ -9,19 +9,20 @@ from sklearn.base import clone
 from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 NEVER = 1e9
-ROUNDS = {"largest_small_problem": 0, "fewest_new_variables": 8, "fewest_kept_variables": 8}
+ROUNDS = {"largest_small_problem": 0, "largest_whole_problem": 0}
+ROUNDS |= {"fewest_new_variables": 8, "fewest_kept_variables": 8}
 CACHED = ROUNDS | {"cheapest_cached_value": 0, "most_stored_rows": 0}
 STORED = {"cheapest_cached_value": 0, "stored_rows_per_operation": NEVER}
 SQUARE = {"least_saving_by_square": 0, "share_that_completes_square": 0, "square_own_share": 0}
 # For each path: the thresholds that force it, and the parameters that it needs.
 PATHS = {
     "computed matrix": (ROUNDS | {"farthest_by_norms": 0}, {}),
-    "float32": (ROUNDS, {}),
+    "float32": ({"largest_small_problem": 0}, {}),
     "float64": ({"largest_small_problem": NEVER}, {}),
     "stage": (ROUNDS | {"smallest_staged_problem": 0, "largest_first_stage": 20}, {}),
     "unshrinking": (ROUNDS | {"shrinking_distance": 0}, {}),
     "update from block": (ROUNDS | {"share_updated_from_block": 0}, {}),
-    "active set": (ROUNDS | {"pair_steps_per_variable": 0}, {}),
+    "active set": (ROUNDS | {"pair_steps_per_variable": 0, "smallest_shared_pivot": 0}, {}),
     "cached matrix": (CACHED, {"cache_size": 0}),
     "packed segment": (CACHED | {"most_new_variables": 8}, {}),
     "mirrored rows": (CACHED | {"mirrored_value_cost": 0, "most_new_variables": 8}, {}),
@@ -69,6 +70,19 @@ def test_each_path_reaches_the_optimum_and_proves_it(path, texture):
             best = optimum(model, model_gram(model, X, X), y)[2]
             assert -1e-5 * best <= model.objective_ - best <= model.duality_gap_ + 1e-5 * best
     assert taken >= len(machines) - 1
+
+
+@pytest.mark.parametrize("template", [SVC(C=30, probability=True), NuSVC(nu=0.3)], ids=str)
+@pytest.mark.parametrize(
+    ("path", "thresholds"), [("stored matrix", {}), ("class squares", {"most_stored_rows": 0})]
+)
+@pytest.mark.parametrize("texture", TEXTURES[:2])
+def test_each_pair_of_many_small_classes_is_optimal(template, path, thresholds, texture):
+    X, signal = problem(texture, SVR(), 0, n=500)
+    y = np.digitize(signal, np.quantile(signal, [0.1, 0.25, 0.5, 0.6, 0.8]))
+    model = forced(clone(template), thresholds).fit(X, y)
+    assert path in model.fit_stats_["paths"]
+    assert kkt_violation(model, X, y) <= model.kkt_violation_ + 1e-11 <= model.tol
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])

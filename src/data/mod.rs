@@ -16,6 +16,8 @@ mod row;
 mod select;
 mod sparse;
 mod summary;
+#[cfg(feature = "python")]
+pub(crate) mod transpose;
 
 pub(crate) use bits::{Bits, WORD};
 pub(crate) use columns::ColumnSet;

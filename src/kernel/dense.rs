@@ -2,7 +2,7 @@
 
 use super::reduction::{Reduction, Term, finish, with_term};
 use crate::data::{FEATURE_BLOCK, Interleaved};
-use crate::simd::{Real, Simd, SimdBase, Vector, load, splat, store, vectorized};
+use crate::simd::{Real, Simd, SimdBase, Vector, load, prefetch, splat, store, vectorized};
 
 /// The packed rows whose totals one pass over a panel keeps in registers.
 pub(super) const STRIP: usize = 6;
@@ -64,6 +64,11 @@ impl<T: Real> DenseTile<'_, T> {
             let strip =
                 row_table[first * features + block * STRIP..][..STRIP * len].as_chunks::<STRIP>().0;
             let norms = &rows.norms[first..][..STRIP];
+            // The strips are read a short piece at a time, which the processor cannot foresee.
+            if block + len < features {
+                let next = &row_table[first * features + (block + len) * STRIP..];
+                prefetch(&next[..next.len().min(STRIP * FEATURE_BLOCK)]);
+            }
             // Cut once, so that the stores below share one check of their bounds.
             let mut rest = out;
             let lines = [(); STRIP].map(|()| rest.split_off_mut(..width).expect("a strip"));
@@ -89,13 +94,13 @@ impl<T: Real> DenseTile<'_, T> {
                     )+}};
                 }
                 if block > 0 {
-                    each_row!(row, out => for k in 0..N {
-                        totals[row][k] = F::join(load(simd, out, k), totals[row][k]);
+                    each_row!(row, out => for (k, total) in totals[row].iter_mut().enumerate() {
+                        *total = F::join(load(simd, out, k), *total);
                     });
                 }
                 if block + len < features {
-                    each_row!(row, out => for k in 0..N {
-                        store(totals[row][k], out, k);
+                    each_row!(row, out => for (k, total) in totals[row].into_iter().enumerate() {
+                        store(total, out, k);
                     });
                 } else {
                     let own = &panel.norms[start..][..lanes];

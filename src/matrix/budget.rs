@@ -3,8 +3,6 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use memmap2::MmapMut;
-
 use crate::memory;
 use crate::simd::Real;
 
@@ -12,8 +10,6 @@ const LARGEST_DEFAULT: u64 = 2 << 30;
 const DEFAULT_IF_UNKNOWN: u64 = 200 << 20;
 /// Up to here the default budget is granted without asking the system how much memory is free.
 const ALWAYS_AFFORDABLE: usize = 16 << 20;
-/// Allocations from this size ask for huge pages, which are far quicker to touch for the first time.
-const HUGE: usize = 4 << 20;
 
 pub(crate) struct Budget {
     limit: OnceLock<usize>,
@@ -43,11 +39,6 @@ fn default_limit() -> usize {
     memory::available().map_or(DEFAULT_IF_UNKNOWN, |bytes| LARGEST_DEFAULT.min(bytes / 4)) as usize
 }
 
-enum Memory<T> {
-    Heap(Vec<T>),
-    Mapped(MmapMut),
-}
-
 /// Bytes that count against a budget until it is dropped.
 pub(super) struct Claim {
     size: usize,
@@ -71,7 +62,7 @@ impl Drop for Claim {
 
 /// Zeroed memory, with its claim.
 pub(super) struct Slab<T: Real> {
-    memory: Memory<T>,
+    values: Vec<T>,
     _claim: Claim,
 }
 
@@ -79,29 +70,14 @@ impl<T: Real> Slab<T> {
     /// `None` if the budget or the system has no room for `len` values.
     pub(super) fn new(budget: &Arc<Budget>, len: usize) -> Option<Self> {
         let claim = Claim::new(budget, len * size_of::<T>())?;
-        memory::require(claim.size).ok()?;
-        let memory = if claim.size < HUGE {
-            Memory::Heap(vec![T::default(); len])
-        } else {
-            let map = MmapMut::map_anon(claim.size).ok()?;
-            #[cfg(target_os = "linux")]
-            drop(map.advise(memmap2::Advice::HugePage));
-            Memory::Mapped(map)
-        };
-        Some(Self { memory, _claim: claim })
+        Some(Self { values: memory::zeros(len).ok()?, _claim: claim })
     }
 
     pub(super) fn values(&self) -> &[T] {
-        match &self.memory {
-            Memory::Heap(values) => values,
-            Memory::Mapped(map) => bytemuck::cast_slice(map),
-        }
+        &self.values
     }
 
     pub(super) fn values_mut(&mut self) -> &mut [T] {
-        match &mut self.memory {
-            Memory::Heap(values) => values,
-            Memory::Mapped(map) => bytemuck::cast_slice_mut(map),
-        }
+        &mut self.values
     }
 }

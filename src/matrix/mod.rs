@@ -12,6 +12,7 @@ mod packed;
 mod primal;
 mod rounding;
 mod row_cache;
+mod squares;
 mod store;
 mod stored;
 #[cfg(test)]
@@ -30,6 +31,7 @@ pub(crate) use external::{called, precomputed};
 pub(crate) use held::sum_rows;
 pub(crate) use primal::Primal;
 pub(crate) use rounding::Rounding;
+use squares::Squares;
 use stored::Stored;
 
 use crate::control::Control;
@@ -153,6 +155,14 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
+    /// The samples of the two largest segments.
+    fn largest_problem(&self) -> usize {
+        let mut lens =
+            Vec::from_iter(self.segments.windows(2).map(|span| (span[1] - span[0]) as usize));
+        lens.sort_unstable();
+        lens.iter().rev().take(2).sum()
+    }
+
     /// The samples of a typical problem.
     fn problem_size(&self) -> usize {
         let (samples, count) = (self.segments[self.segments.len() - 1], self.segments.len() - 1);
@@ -173,15 +183,24 @@ pub(crate) fn of_kernel<'a>(
     let by_weights = kernel.linear_constant().is_some()
         && usage.problem_size() as f64 > tuning.primal_rows_per_entry * entries as f64;
     let worth_keeping = cost >= tuning.cheapest_cached_value;
-    let whole = len as f64 <= tuning.stored_rows_per_operation * cost as f64
-        && len <= tuning.most_stored_rows;
-    if worth_keeping && whole && !by_weights {
+    // If every pair of several classes is one working set, each value is needed, and most often.
+    let pairs_are_whole =
+        usage.segments.len() > 3 && usage.largest_problem() <= tuning.largest_whole_problem;
+    let most_stored = match (pairs_are_whole, worth_keeping) {
+        (true, true) => usize::MAX,
+        (true, false) => tuning.most_stored_cheap_rows,
+        (false, true) => (tuning.stored_rows_per_operation * cost as f64) as usize,
+        (false, false) => 0,
+    };
+    if len <= most_stored.min(tuning.most_stored_rows) && (pairs_are_whole || !by_weights) {
         control.recorder.path("stored matrix");
         return Ok(Box::new(Stored::new(kernel, packing, samples, control)?));
     }
     let computed = Computed::new(kernel, packing, samples, control)?;
     let (path, matrix): (_, Box<dyn KernelMatrix>) = if by_weights {
         ("primal matrix", Box::new(Primal::new(computed)))
+    } else if pairs_are_whole {
+        ("class squares", Box::new(Squares::new(computed, &usage.segments)?))
     } else if worth_keeping {
         ("cached matrix", Box::new(Cached::new(computed, usage)))
     } else {

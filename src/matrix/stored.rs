@@ -89,11 +89,20 @@ impl<'a> Stored<'a> {
     }
 
     fn gather<T: Real>(&self, samples: &[u32], out: &mut [&mut [T]]) {
-        let len = parallel::task_len(16 * samples.len());
+        // Whole classes lie side by side, and runs of values are far quicker to copy than single ones.
+        let runs = Vec::from_iter(samples.chunk_by(|a, b| a + 1 == *b));
+        let len = parallel::task_len(8 * samples.len());
         parallel::for_each(samples.chunks(len).zip(out.chunks_mut(len)), |(rows, out)| {
             vectorized!(_ => for (&row, out) in rows.iter().zip(out) {
-                let row = self.row(row);
-                out.iter_mut().zip(samples).for_each(|(out, &column)| *out = T::of(row[column as usize]));
+                let (row, mut out) = (self.row(row), &mut out[..]);
+                if 8 * runs.len() > samples.len() {
+                    out.iter_mut().zip(samples).for_each(|(out, &column)| *out = T::of(row[column as usize]));
+                    continue;
+                }
+                for run in &runs {
+                    let part = out.split_off_mut(..run.len()).expect("a place for each sample");
+                    part.iter_mut().zip(&row[run[0] as usize..]).for_each(|(out, &value)| *out = T::of(value));
+                }
             })
         });
     }

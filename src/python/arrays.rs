@@ -10,6 +10,7 @@ use numpy::{
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
+use crate::simd::Real;
 use crate::{Matrix, Order, Values};
 
 pub(super) enum Numbers<'py, D: Dimension> {
@@ -119,4 +120,29 @@ pub(super) fn export<'py>(py: Python<'py>, matrix: &Matrix) -> PyResult<Bound<'p
     let columns = PyArray1::from_iter(py, columns.iter().map(|&column| i64::from(column)));
     let starts = PyArray1::from_iter(py, starts.iter().map(|&start| start as i64));
     (values, columns, starts, (shape[0], shape[1])).into_bound_py_any(py)
+}
+
+/// Copies a Fortran-ordered array into a C-ordered one of the same shape and type.
+#[pyfunction]
+pub(super) fn copy_by_rows(
+    source: &Bound<PyAny>,
+    out: &Bound<PyAny>,
+    run: super::Run,
+) -> PyResult<()> {
+    fn copy<V: Real + Element>(
+        source: PyReadonlyArray<V, Ix2>,
+        out: &Bound<PyAny>,
+        run: super::Run,
+    ) -> PyResult<()> {
+        let mut target: numpy::PyReadwriteArray2<V> = out.extract()?;
+        let (values, rows, target) =
+            (source.as_slice()?, source.shape()[0], target.as_slice_mut()?);
+        run.detached(out.py(), |control| {
+            crate::data::transpose::copy_by_rows(values, rows, target, control)
+        })
+    }
+    match Floats::new(source)? {
+        Floats::F64(source) => copy(source, out, run),
+        Floats::F32(source) => copy(source, out, run),
+    }
 }

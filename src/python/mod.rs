@@ -108,6 +108,8 @@ mod _core {
     use pyo3::prelude::*;
 
     #[pymodule_export]
+    use super::arrays::copy_by_rows;
+    #[pymodule_export]
     use super::cluster::PyWorker;
     #[pymodule_export]
     use super::deploy::{assemble, projections, with_steps};

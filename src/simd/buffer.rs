@@ -16,7 +16,8 @@ pub(crate) struct Buffer<T> {
 
 impl<T: Real> Buffer<T> {
     pub(crate) fn zeros(len: usize) -> Self {
-        let storage = vec![T::default(); len + CACHE_LINE / size_of::<T>()];
+        let mut storage = vec![T::default(); len + CACHE_LINE / size_of::<T>()];
+        crate::memory::prefer_huge_pages(&mut storage);
         Self { start: storage.as_ptr().align_offset(CACHE_LINE), storage, len }
     }
 

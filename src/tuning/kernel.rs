@@ -21,6 +21,9 @@ thresholds! {
         stored_rows_per_operation: f64 = 2.0,
         /// A stored matrix of this side takes 128 MB.
         most_stored_rows: usize = 4096,
+        /// With cheap values and many small classes, storing them all beats computing each pair's
+        /// block while the matrix fits the processor's last cache.
+        most_stored_cheap_rows: usize = 1200,
 
         /// A cached batch of rows is kept for this many lookups after its last use. The solver
         /// visits its rows in cycles, so a younger batch is just what it will need next.
@@ -35,6 +38,9 @@ thresholds! {
         /// row, for each place between neighbouring values there.
         mirrored_value_cost: usize = 32,
 
+        /// In variables. A problem up to this size is one working set, whose single block costs less
+        /// than the many of a dozen rounds.
+        largest_whole_problem: usize = 640,
         /// In samples. A problem up to this size is one working set in `f64`. If the whole fit is
         /// no larger, it is solved to machine precision, which takes about a millisecond.
         largest_small_problem: usize = 256,
@@ -66,6 +72,8 @@ thresholds! {
         pair_steps_per_variable: u64 = 16,
         /// In variables. Up to a basis of this size, a pivot costs hardly more than a pair step.
         largest_cheap_basis: usize = 24,
+        /// In values. A pivot that reads more of its block than this shares them among the threads.
+        smallest_shared_pivot: usize = 100_000,
         /// If a working set holds more than this share of the active samples, their gradient is
         /// updated from its block, which saves computing those values again.
         share_updated_from_block: f64 = 0.2,

@@ -14,7 +14,8 @@ from sklearn.utils import check_array, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from .records import Data, Floats, Table
+from .. import _core
+from .records import Data, Floats, Run, Table
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _BYTES = (np.dtype(np.uint8), np.dtype(np.bool_))
@@ -38,13 +39,14 @@ def _without_bool(values: NDArray[Any]) -> NDArray[Any]:
     return values.view(np.uint8) if values.dtype.kind == "b" else values
 
 
-def by_rows(table: Table, widest: int) -> Table:
-    """A table of more than `widest` columns in C order, copied in parts so that Ctrl-C is seen."""
+def by_rows(table: Table, widest: int, run: Run) -> Table:
+    """A table of more than `widest` columns in C order, which may take a copy."""
     if not isinstance(table, np.ndarray) or table.flags.c_contiguous or table.shape[1] <= widest:
         return table
-    copy, step = np.empty(table.shape, table.dtype), max(8, 2**18 // table.shape[1])
-    for start in range(0, len(table), step):
-        copy[start : start + step] = table[start : start + step]
+    if table.dtype in _BYTES:
+        return np.ascontiguousarray(table)
+    copy = np.empty(table.shape, table.dtype)
+    _core.copy_by_rows(table, copy, run)
     return copy
 
 

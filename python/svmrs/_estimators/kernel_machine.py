@@ -155,7 +155,7 @@ class KernelMachine(Estimator):
             table = features(self, X, reset=True, keep_bytes=bool(spec and spec.reads_counts))
             self.shape_fit_ = shape_of(table)
             if kernel != "precomputed" and not isinstance(X, np.memmap):
-                table = by_rows(table, _WIDEST_FORTRAN)
+                table = by_rows(table, _WIDEST_FORTRAN, self._run())
             task = task._replace(table=table, kernel=spec)
         else:
             samples = self._samples(X, reset=True)

@@ -80,7 +80,7 @@ class LinearMachine(Estimator):
 
     def _fit(self, X: Data, y: Data, sample_weight: Data) -> None:
         with self._fitting() as run:
-            table = by_rows(features(self, X, reset=True), _WIDEST_FORTRAN)
+            table = by_rows(features(self, X, reset=True), _WIDEST_FORTRAN, self._run())
             rows = shape_of(table)[0]
             weights = as_weights(sample_weight, rows)
             task = LinearTask(

@@ -13,6 +13,7 @@ use super::cholesky::Cholesky;
 use super::selection::Member;
 use crate::control::Control;
 use crate::error::Result;
+use crate::parallel;
 use crate::simd::{add_combination, dot};
 
 /// A variable joins the basis if its pivot exceeds this share of its diagonal entries.
@@ -45,6 +46,7 @@ pub(super) struct ActiveSet<'a> {
     entering: Option<usize>,
     basis_state: BasisState,
     pub(super) largest_basis: usize,
+    smallest_shared_pivot: usize,
     /// Multiply-adds so far.
     pub(super) work: f64,
 }
@@ -62,6 +64,7 @@ impl<'a> ActiveSet<'a> {
             entering: None,
             basis_state: BasisState::Unsolved,
             largest_basis: 0,
+            smallest_shared_pivot: usize::MAX,
             work: 0.0,
         };
         solver.choose_anchors();
@@ -70,6 +73,7 @@ impl<'a> ActiveSet<'a> {
 
     /// Takes up to `limit` pivots, until the violation is at most `goal`. Returns their number.
     pub(super) fn run(&mut self, goal: f64, limit: u64, control: &Control) -> Result<u64> {
+        self.smallest_shared_pivot = control.tuning.kernel.smallest_shared_pivot;
         // Far more pivots than variables would only be chasing rounding.
         let (limit, mut pivots) = (limit.min(10 * self.members.len() as u64 + 100), 0);
         while pivots < limit && !control.out_of_time() {
@@ -258,8 +262,15 @@ impl<'a> ActiveSet<'a> {
             moves.extend(anchor.map(|anchor| (anchor, absorbed)));
         }
         let mut response = vec![0.0; self.block.stride];
-        let rows = moves.iter().map(|&(k, rate)| (rate, self.block.row(k)));
-        add_combination(&mut response, &Vec::from_iter(rows));
+        let parts = if moves.len() * response.len() > self.smallest_shared_pivot { 2 } else { 1 };
+        let len = response.len() / parts;
+        parallel::for_each(
+            (0..).step_by(len).zip(response.chunks_mut(len)),
+            |(first, response)| {
+                let rows = moves.iter().map(|&(k, rate)| (rate, &self.block.row(k)[first..]));
+                add_combination(response, &Vec::from_iter(rows));
+            },
+        );
         self.work += (moves.len() * (response.len() + moves.len()) + 32 * response.len()) as f64;
         let curvature: f64 = moves.iter().map(|&(k, rate)| rate * response[k]).sum();
         let room = moves.iter().map(|&(k, rate)| self.members[k].variable.room(rate) / rate.abs());

@@ -145,6 +145,7 @@ impl<'a> Solver<'a> {
         let (matrix, tuning, len) = (smo.matrix(), &smo.control.tuning.kernel, samples.len());
         let is_small = len <= tuning.largest_small_problem;
         let precision = if is_small { Precision::Double } else { matrix.rounding().lowest };
+        let is_small = is_small || variables.len() <= tuning.largest_whole_problem;
         let state = State { coefficients: Coefficients::of(&samples, &variables), precision };
         let mut noise = Noise::new(matrix.rounding());
         noise.record(&state.coefficients.0, precision);

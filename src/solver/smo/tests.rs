@@ -27,9 +27,10 @@ fn the_proven_violation_is_never_below_the_true_one() {
         for (texture, c) in
             TEXTURES.into_iter().flat_map(|texture| [(texture, 1.0), (texture, 300.0)])
         {
-            let control = thresholds.iter().fold(Control::default(), |control, &(name, value)| {
-                control.with_threshold(name, value).unwrap()
-            });
+            let control = thresholds.iter().fold(
+                Control::default().with_threshold("largest_whole_problem", 0.0).unwrap(),
+                |control, &(name, value)| control.with_threshold(name, value).unwrap(),
+            );
             let (rows, kernel) =
                 (samples(texture, 400, 5), Kernel { family: Family::Rbf, gamma: 1.0 });
             let (features, mut qp) = (matrix_of(&rows), classification(&rows, c));
