@@ -4,6 +4,7 @@
 //! first asks whether that much can be had.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytemuck::Zeroable;
 
@@ -11,20 +12,28 @@ use crate::error::{Error, Result};
 
 /// What is kept free for the small allocations that nobody asks about.
 const HEADROOM: usize = 32 << 20;
-/// Requests below this size come out of the headroom.
-const SMALL: usize = 1 << 18;
+/// A request of this size is always checked. Smaller ones come out of the headroom, and are checked
+/// once they add up to half of it, since a check costs as much as a small problem does.
+const LARGE: usize = 4 << 20;
+static UNCHECKED: AtomicUsize = AtomicUsize::new(0);
 
 /// Fails unless `bytes` more can be allocated now, by each thread that may be doing the same.
 pub(crate) fn require(bytes: usize) -> Result<()> {
-    if bytes < SMALL {
+    if bytes < LARGE && UNCHECKED.fetch_add(bytes, Relaxed) + bytes < HEADROOM / 2 {
         return Ok(());
     }
+    check(bytes)
+}
+
+/// Fails unless the headroom is free, and `bytes` beside it.
+pub(crate) fn check(bytes: usize) -> Result<()> {
+    UNCHECKED.store(0, Relaxed);
     // One request for each thread, since a system that overcommits refuses only a huge single one.
     let mut probes = vec![Vec::<u8>::new(); crate::parallel::current_threads()];
     let refused = |probe: &mut Vec<u8>| probe.try_reserve_exact(bytes.saturating_add(HEADROOM));
     let outcome = probes.iter_mut().try_for_each(refused);
     std::hint::black_box(&probes);
-    outcome.map_err(|_| Error::OutOfMemory(bytes))
+    outcome.map_err(|_| Error::OutOfMemory(bytes.max(HEADROOM)))
 }
 
 /// `len` zeros that are about to be written.
@@ -32,7 +41,7 @@ pub(crate) fn zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
     let bytes = len.saturating_mul(size_of::<T>());
     let mut values = bytemuck::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory(bytes))?;
     prefer_huge_pages(&mut values);
-    require(bytes.min(SMALL)).map(|()| values)
+    if bytes < LARGE { require(bytes) } else { check(0) }.map(|()| values)
 }
 
 /// Asks Linux to back a large slice with 2 MB pages, which take a third of the time of small ones

@@ -13,6 +13,8 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::control::{Control, POLL_INTERVAL};
 use crate::error::Result;
 
+/// From this many arithmetic operations, a job first checks that some memory is free.
+const SMALLEST_CHECKED_JOB: f64 = 1e8;
 /// Arithmetic operations in one task of a parallel loop.
 const TASK_SIZE: usize = 1 << 19;
 
@@ -46,6 +48,9 @@ pub(crate) fn run<T: Send>(
     operations: f64,
     job: impl FnOnce() -> Result<T> + Send,
 ) -> Result<T> {
+    if operations >= SMALLEST_CHECKED_JOB {
+        crate::memory::check(0)?;
+    }
     let job = || timed(control, job);
     let worthwhile = operations >= control.tuning.kernel.smallest_threaded_job && !IN_POOL.get();
     let threads = if worthwhile { control.threads.unwrap_or_else(available_threads) } else { 1 };

@@ -84,7 +84,7 @@ impl<T: Real> Interleaved<T> {
                     (total, squares) = (total + squares, zero);
                 }
                 let columns = transpose(simd, |k| &centred[k * stride + start..]);
-                for (k, column) in columns.into_iter().enumerate().take(side) {
+                for (k, &column) in columns.iter().enumerate().take(side) {
                     if start + k < features {
                         store(column, &mut out[(start + k) * lanes + first..], 0);
                         squares = column.mul_add(column, squares);

@@ -99,7 +99,7 @@ impl<T: Real> DenseTile<'_, T> {
                     });
                 }
                 if block + len < features {
-                    each_row!(row, out => for (k, total) in totals[row].into_iter().enumerate() {
+                    each_row!(row, out => for (k, &total) in totals[row].iter().enumerate() {
                         store(total, out, k);
                     });
                 } else {

@@ -93,7 +93,8 @@ impl<T: Real> SparseTile<'_, T> {
         for lane in (0..self.width).step_by(side) {
             for row in (0..rows.len()).step_by(side) {
                 let square = transpose(simd, |k| &rare[(lane + k) * stride + row..]);
-                for (k, totals) in square.into_iter().enumerate().take(side) {
+                // By reference: moving the array would send it through memory, and stall the loads.
+                for (k, &totals) in square.iter().enumerate().take(side) {
                     store(totals, &mut tile[(row + k) * self.width + lane..], 0);
                 }
             }

@@ -183,15 +183,13 @@ pub(crate) fn of_kernel<'a>(
     let by_weights = kernel.linear_constant().is_some()
         && usage.problem_size() as f64 > tuning.primal_rows_per_entry * entries as f64;
     let worth_keeping = cost >= tuning.cheapest_cached_value;
-    // If every pair of several classes is one working set, each value is needed, and most often.
+    // If every pair of several classes is one working set, then every value is needed.
     let pairs_are_whole =
         usage.segments.len() > 3 && usage.largest_problem() <= tuning.largest_whole_problem;
-    let most_stored = match (pairs_are_whole, worth_keeping) {
-        (true, true) => usize::MAX,
-        (true, false) => tuning.most_stored_cheap_rows,
-        (false, true) => (tuning.stored_rows_per_operation * cost as f64) as usize,
-        (false, false) => 0,
-    };
+    let most_stored = usize::max(
+        if pairs_are_whole { tuning.most_stored_rows_of_pairs } else { 0 },
+        if worth_keeping { (tuning.stored_rows_per_operation * cost as f64) as usize } else { 0 },
+    );
     if len <= most_stored.min(tuning.most_stored_rows) && (pairs_are_whole || !by_weights) {
         control.recorder.path("stored matrix");
         return Ok(Box::new(Stored::new(kernel, packing, samples, control)?));

@@ -141,8 +141,9 @@ pub(super) fn copy_by_rows(
             crate::data::transpose::copy_by_rows(values, rows, target, control)
         })
     }
-    match Floats::new(source)? {
-        Floats::F64(source) => copy(source, out, run),
-        Floats::F32(source) => copy(source, out, run),
+    match Numbers::new(source)? {
+        Numbers::F64(source) => copy(source, out, run),
+        Numbers::F32(source) => copy(source, out, run),
+        Numbers::U8(_) => out.set_item(out.py().Ellipsis(), source),
     }
 }

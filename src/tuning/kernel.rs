@@ -21,9 +21,9 @@ thresholds! {
         stored_rows_per_operation: f64 = 2.0,
         /// A stored matrix of this side takes 128 MB.
         most_stored_rows: usize = 4096,
-        /// With cheap values and many small classes, storing them all beats computing each pair's
+        /// With many small classes, storing them all beats computing each pair's
         /// block while the matrix fits the processor's last cache.
-        most_stored_cheap_rows: usize = 1200,
+        most_stored_rows_of_pairs: usize = 1200,
 
         /// A cached batch of rows is kept for this many lookups after its last use. The solver
         /// visits its rows in cycles, so a younger batch is just what it will need next.
@@ -62,6 +62,13 @@ thresholds! {
         /// Bounds on the violators that join a working set.
         fewest_new_variables: f64 = 64.0,
         most_new_variables: f64 = 1024.0,
+        /// The violators that join, over the root of the active variables: as a rule; if as many
+        /// variables near their multiplier join too; and with a cache, whose updates are cheap.
+        violators_per_root: f64 = 3.5,
+        violators_per_root_beside_near: f64 = 2.5,
+        violators_per_root_with_cache: f64 = 7.0,
+        /// The share of its first violation to which a stage is solved before the next one joins.
+        stage_share: f64 = 0.1,
         /// The share of the violation to which a working set is solved. Going further is waste,
         /// as the other variables have yet to move.
         subproblem_share: f64 = 0.15,

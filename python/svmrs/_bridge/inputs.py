@@ -43,8 +43,6 @@ def by_rows(table: Table, widest: int, run: Run) -> Table:
     """A table of more than `widest` columns in C order, which may take a copy."""
     if not isinstance(table, np.ndarray) or table.flags.c_contiguous or table.shape[1] <= widest:
         return table
-    if table.dtype in _BYTES:
-        return np.ascontiguousarray(table)
     copy = np.empty(table.shape, table.dtype)
     _core.copy_by_rows(table, copy, run)
     return copy

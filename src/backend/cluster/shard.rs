@@ -125,7 +125,7 @@ impl Shard for RemoteShard<'_> {
         let len = self.len();
         let offers: Vec<Vec<Member>> = self.poll(|assignment| {
             let kept = request.kept.iter().filter_map(|&id| assignment.own_id(id, len)).collect();
-            ShardCall::Select(Request { kept, is_final: false, ..*request })
+            ShardCall::Select(Request { kept, sees_every_candidate: false, ..*request })
         })?;
         let mut offered = Vec::new();
         for (assignment, members) in self.assignments.iter().zip(offers) {

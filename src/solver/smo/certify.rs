@@ -22,21 +22,24 @@ impl Gradient {
         state: &State,
     ) -> Result<Certified> {
         let (earlier, earlier_outputs) = std::mem::take(&mut self.recomputed);
-        // In double precision the point is to shed the drift of many updates, so none is reused.
+        // Once the rounds are in f64, what is left to remove is the error that their many updates
+        // added up. So every sum then starts again from zero.
         let reusable =
             if state.precision == Precision::Single { &earlier.positions[..] } else { &[] };
-        let mut is_fresh = vec![false; self.len()];
-        // Recomputing moves the bounds a little. Casting the net wider at first saves a second pass.
-        let mut leeway = tolerance;
+        let mut is_recomputed = vec![false; self.len()];
+        // Recomputing moves the bounds a little, which would bring a few more outputs into doubt.
+        // So the first pass also takes those within a tolerance of being doubtful.
+        let mut reach = tolerance;
         loop {
-            let doubtful = self.doubtful(&is_fresh, leeway, tolerance);
+            let doubtful = self.doubtful(&is_recomputed, reach, tolerance);
             if doubtful.is_empty() {
                 break;
             }
             let (mut known, mut unknown) = (Vec::new(), Vec::new());
             for position in doubtful {
                 let at = position as usize;
-                (is_fresh[at], self.outputs.values[at], self.outputs.errors[at]) = (true, 0.0, 0.0);
+                (is_recomputed[at], self.outputs.values[at], self.outputs.errors[at]) =
+                    (true, 0.0, 0.0);
                 if let Ok(k) = reusable.binary_search(&position) {
                     self.outputs.add(at, &earlier_outputs, k);
                     known.push(position);
@@ -51,9 +54,10 @@ impl Gradient {
                 &known,
             )?;
             self.add_changes(sum, Precision::Certified, &state.coefficients.0, &unknown)?;
-            leeway = 0.0;
+            reach = 0.0;
         }
-        let positions = Vec::from_iter((0..self.len() as u32).filter(|&at| is_fresh[at as usize]));
+        let positions =
+            Vec::from_iter((0..self.len() as u32).filter(|&at| is_recomputed[at as usize]));
         let pick = |values: &[f64]| Vec::from_iter(positions.iter().map(|&at| values[at as usize]));
         let outputs =
             Sums { values: pick(&self.outputs.values), errors: pick(&self.outputs.errors) };
@@ -70,15 +74,16 @@ impl Gradient {
             + 2.0 * f64::EPSILON * (variable.target.abs() + neg_gradient.abs())
     }
 
-    /// The ascending active positions that are not fresh, and that their error could bring within
-    /// `leeway` of a KKT bound.
-    fn doubtful(&self, is_fresh: &[bool], leeway: f64, tolerance: f64) -> Vec<u32> {
+    /// The ascending active positions that are not yet recomputed, and that their error could bring within
+    /// `reach` of a KKT bound.
+    fn doubtful(&self, is_recomputed: &[bool], reach: f64, tolerance: f64) -> Vec<u32> {
         let (kkt, mut is_doubtful) = (self.kkt(), vec![false; self.len()]);
         self.scan(&self.partition.active).for_each(|(id, variable, neg_gradient)| {
             let (at, error) = (self.position(id), self.outputs.errors[self.position(id)]);
-            let near = kkt.clearance(variable, neg_gradient) <= error + leeway;
+            let near = kkt.clearance(variable, neg_gradient) <= error + reach;
             let harmful = variable.value != 0.0 && error > HARMFUL * tolerance;
-            is_doubtful[at] |= !is_fresh[at] && error > NEGLIGIBLE * tolerance && (near || harmful);
+            is_doubtful[at] |=
+                !is_recomputed[at] && error > NEGLIGIBLE * tolerance && (near || harmful);
         });
         self.partition.active.iter().copied().filter(|&at| is_doubtful[at as usize]).collect()
     }

@@ -3,6 +3,10 @@
 //! Each *round* selects a working set among the variables that violate the KKT conditions most,
 //! solves the QP over just those on their own square block of kernel values, and updates the
 //! gradient of the others. [`outer`] has that loop, and [`super::qp`] the problem and its terms.
+//!
+//! Two devices keep most samples out of most rounds. A large problem that starts from zero begins on
+//! a random subset, and takes the rest in by *stages* that grow fourfold. And samples that are held
+//! firmly at a bound are *shrunk*: their gradient is left as it is, and *reconstructed* later.
 
 mod active_set;
 mod block;
@@ -21,6 +25,7 @@ mod shard;
 mod shrinking;
 mod solution;
 mod stall;
+mod stopping;
 mod subproblem;
 #[cfg(test)]
 mod tests;

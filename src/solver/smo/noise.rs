@@ -9,7 +9,8 @@ use crate::simd::Real;
 
 pub(super) struct Noise<'a> {
     rounding: &'a Rounding,
-    /// The sum of the updates' squared errors, per unit of a sample's own factor.
+    /// The sum of the updates' squared errors. Its root, times [`Rounding::typical`] of a sample,
+    /// is the usual error of that sample's gradient.
     variance: f64,
 }
 

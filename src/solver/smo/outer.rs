@@ -4,6 +4,7 @@
 use super::noise::Noise;
 use super::schedule::Schedule;
 use super::stall::StallDetector;
+use super::stopping::{AIM, Stopping};
 use super::subproblem::{Goals, Subsolver};
 use super::working_set::WorkingSet;
 use super::{
@@ -14,13 +15,9 @@ use crate::control::Control;
 use crate::error::Result;
 use crate::matrix::{BlockRows, KernelMatrix, Precision};
 use crate::solver::Status;
-use crate::solver::qp::{Qp, TolScale};
+use crate::solver::qp::Qp;
 use crate::tuning::KernelTuning;
 
-/// The share of the tolerance that rounds aim for, which leaves room for rounding.
-const AIM: f64 = 0.9;
-/// Certificates in `f64` that may fail to halve the violation before the solver gives up.
-const FAILED_CERTIFICATES: usize = 4;
 /// Under a time limit, a reconstruction looks at the clock after this many operations.
 const OPERATIONS_PER_SLICE: f64 = 2e9;
 
@@ -89,7 +86,7 @@ enum Step {
     /// Bring inactive samples back.
     Reconstruct(f64),
     /// Remove the rounding errors of the active gradient.
-    Refresh,
+    Recompute,
     /// Prove the violation, now that every sample is active and no round is left to do.
     Certify,
     Stop(Status),
@@ -106,46 +103,19 @@ struct Solver<'a> {
     noise: Noise<'a>,
     schedule: Schedule,
     stall: StallDetector,
-    tol_scale: TolScale,
-    /// The variables that each sample has.
+    stopping: Stopping,
+    /// The number of variables that each sample has: two in a regression, and otherwise one.
     layers: usize,
-    /// Whether every variable is in every working set.
-    is_small: bool,
-    /// The lowest violation that `f64` outputs have shown, once any have been computed.
-    true_violation: Option<f64>,
-    /// By how much the last proven violation was above the computed one.
-    uncertainty: f64,
-    /// The lowest violation that a certificate has found, and the certificates that did not halve it.
-    best_certified: f64,
-    failed_certificates: usize,
+    /// Whether the problem is so small that every working set holds all of it.
+    is_one_block: bool,
 }
 
 impl<'a> Solver<'a> {
-    fn run(&mut self) -> Result<(Certified, Status)> {
-        let (control, recorder) = (self.smo.control, &self.smo.control.recorder);
-        self.schedule.violation = self.activate_queued()?.violation();
-        loop {
-            control.check()?;
-            let selection = recorder.time("select", || self.select_working_set())?;
-            match self.next_step(&selection) {
-                Step::Optimise(aim) => self.optimise(selection, aim)?,
-                Step::Reconstruct(aim) => self.reconstruct_gradient(aim)?,
-                Step::Refresh => drop(self.prove(&selection.kkt)?),
-                Step::Certify => {
-                    if let Some(verdict) = self.certify(&selection)? {
-                        return Ok(verdict);
-                    }
-                }
-                Step::Stop(status) => return Ok((Certified::trusting(selection.kkt), status)),
-            }
-        }
-    }
-
     fn new(smo: Smo<'a>, Qp { samples, variables, tol_scale }: Qp) -> Result<Self> {
         let (matrix, tuning, len) = (smo.matrix(), &smo.control.tuning.kernel, samples.len());
         let is_small = len <= tuning.largest_small_problem;
         let precision = if is_small { Precision::Double } else { matrix.rounding().lowest };
-        let is_small = is_small || variables.len() <= tuning.largest_whole_problem;
+        let is_one_block = is_small || variables.len() <= tuning.largest_whole_problem;
         let state = State { coefficients: Coefficients::of(&samples, &variables), precision };
         let mut noise = Noise::new(matrix.rounding());
         noise.record(&state.coefficients.0, precision);
@@ -168,63 +138,75 @@ impl<'a> Solver<'a> {
             noise,
             schedule: Schedule::default(),
             stall: StallDetector::new(),
-            tol_scale,
+            stopping: Stopping::new(smo.settings, tol_scale),
             layers,
-            is_small,
-            true_violation: None,
-            uncertainty: 0.0,
-            best_certified: f64::INFINITY,
-            failed_certificates: 0,
+            is_one_block,
         })
+    }
+
+    /// The main loop.
+    fn run(&mut self) -> Result<(Certified, Status)> {
+        let (control, recorder) = (self.smo.control, &self.smo.control.recorder);
+        self.schedule.violation = self.activate_queued()?.violation();
+        loop {
+            control.check()?;
+            let selection = recorder.time("select", || self.select_working_set())?;
+            match self.next_step(&selection) {
+                Step::Optimise(aim) => self.optimise(selection, aim)?,
+                Step::Reconstruct(aim) => self.reconstruct_gradient(aim)?,
+                Step::Recompute => _ = self.recompute_gradient(&selection.kkt)?,
+                Step::Certify => {
+                    if let Some(verdict) = self.verdict(&selection)? {
+                        return Ok(verdict);
+                    }
+                }
+                Step::Stop(status) => return Ok((Certified::trusting(selection.kkt), status)),
+            }
+        }
     }
 
     fn select_working_set(&mut self) -> Result<Selection> {
         let active = self.layers * self.shard.counts().active;
         let mut request = self.working_set.request(active);
-        if self.is_small {
+        if self.is_one_block {
             request.violators = active;
         }
         let selection = self.shard.select(&request)?;
-        let violation = selection.kkt.violation() / self.tol_scale.at(&selection.kkt);
+        let violation = selection.kkt.violation() / self.stopping.scale.at(&selection.kkt);
         self.smo.control.report(|progress| progress.violation = violation);
         Ok(selection)
     }
 
     fn next_step(&self, Selection { kkt, members }: &Selection) -> Step {
-        let (violation, noise, counts) = (
-            kkt.violation(),
-            self.noise.at(members, &self.state.coefficients),
-            self.shard.counts(),
-        );
-        let is_first = self.working_set.rounds == 0;
-        // A cold start is given one round, so that even the shortest fit has support vectors.
-        if self.smo.control.out_of_time()
-            && !(is_first && self.state.coefficients.0.is_empty() && violation > 0.0)
-        {
+        let (violation, noise) =
+            (kkt.violation(), self.noise.at(members, &self.state.coefficients));
+        let has_work = self.working_set.rounds == 0 && violation > 0.0;
+        // However short the time, a cold start gets one round, so that it has support vectors.
+        let is_owed_a_round = has_work && self.state.coefficients.0.is_empty();
+        if self.smo.control.out_of_time() && !is_owed_a_round {
             return Step::Stop(Status::TimeLimit);
         }
-        // Under a nearly constant kernel, it is only `f32` that sees no margin.
-        if matches!(self.tol_scale, TolScale::Margin { floor } if kkt.margin().abs() + violation < floor && noise < 1e3 * floor)
-        {
+        if self.stopping.margin_has_vanished(kkt, noise) {
             return Step::Stop(Status::Stalled);
         }
-        let aim = self.aim(kkt, noise);
-        let needs_polish = self.polishes() && is_first && violation > 0.0;
-        let is_settled = (violation <= aim && !needs_polish) || self.is_stuck();
+        let mut aim = self.stopping.aim(kkt, noise);
+        if self.is_staged() {
+            aim = aim.max(self.tuning.stage_share * self.schedule.violation);
+        }
+        let is_settled = (violation <= aim && !(has_work && self.polishes())) || self.is_stuck();
         if !is_settled && !self.reconstruction_is_due(violation) {
             return Step::Optimise(aim);
         }
-        if counts.inactive() == 0 {
+        if self.shard.counts().inactive() == 0 {
             return Step::Certify;
         }
-        // If rounding alone would fail the first certificate, the rounds after it would call for
-        // yet another reconstruction. Correcting the few active samples now avoids that.
-        let would_fail = self.true_violation.is_none() && noise > 0.3 * self.tolerance(kkt);
-        if is_settled && would_fail && self.schedule.reconstructions > 0 {
-            Step::Refresh
-        } else {
-            Step::Reconstruct(aim)
+        // The rounds after a failed certificate would call for yet another reconstruction.
+        // Removing the errors of the few active samples now avoids that.
+        if is_settled && self.schedule.reconstructions > 0 && self.stopping.is_too_noisy(kkt, noise)
+        {
+            return Step::Recompute;
         }
+        Step::Reconstruct(aim)
     }
 
     /// One round.
@@ -258,7 +240,7 @@ impl<'a> Solver<'a> {
 
     fn shrink(&mut self, distance: f64) {
         let shrinks = self.smo.settings.shrinking
-            && !self.is_small
+            && !self.is_one_block
             && !self.schedule.shrinking_is_fruitless();
         if let Some(multipliers) = self.working_set.multipliers().filter(|_| shrinks) {
             self.smo
@@ -306,48 +288,45 @@ impl<'a> Solver<'a> {
         })
     }
 
-    /// Proves the KKT bounds of the active samples.
-    fn prove(&mut self, kkt: &KktBounds) -> Result<Certified> {
-        let (recorder, tolerance) = (&self.smo.control.recorder, self.tolerance(kkt));
+    /// Recomputes in `f64` the active gradient that is in doubt, and gives the bounds that follow.
+    fn recompute_gradient(&mut self, kkt: &KktBounds) -> Result<Certified> {
+        let (recorder, tolerance) = (&self.smo.control.recorder, self.stopping.tolerance(kkt));
         let certified = recorder.time("certify", || self.shard.certify(tolerance, &self.state))?;
         recorder.update(|stats| stats.rows_recomputed += certified.rows_recomputed as u64);
-        self.true_violation = Some(certified.kkt.violation());
-        self.uncertainty = certified.proven.violation() - certified.kkt.violation();
+        self.stopping.record_recomputation(&certified);
         Ok(certified)
     }
 
-    /// Returns the verdict, or prepares for more rounds.
-    fn certify(
+    /// The final bounds and status; or `None` if more rounds are needed, perhaps now in `f64`.
+    fn verdict(
         &mut self,
         Selection { kkt, members }: &Selection,
     ) -> Result<Option<(Certified, Status)>> {
-        let trusted = !self.smo.settings.certify
-            && self.noise.at(members, &self.state.coefficients) < self.tolerance(kkt);
-        let certified = if trusted { Certified::trusting(*kkt) } else { self.prove(kkt)? };
-        let violation =
-            if self.smo.settings.certify { certified.proven } else { certified.kkt }.violation();
-        // A tolerance that tightened with the problem's own scale need not go below rounding.
-        let attainable = match self.tol_scale {
-            TolScale::Margin { .. } => 0.0,
-            _ => self.smo.settings.tol.min(2.0 * self.uncertainty),
+        let is_quiet =
+            self.noise.at(members, &self.state.coefficients) < self.stopping.tolerance(kkt);
+        let certified = if is_quiet && !self.smo.settings.certify {
+            Certified::trusting(*kkt)
+        } else {
+            self.recompute_gradient(kkt)?
         };
-        if violation <= self.tolerance(&certified.kkt).max(attainable) {
+        if self.stopping.accepts(&certified) {
             return Ok(Some((certified, Status::Converged)));
         }
         if self.inner.is_exhausted() {
             return Ok(Some((certified, Status::IterationLimit)));
         }
-        if violation > 0.5 * self.best_certified || self.stall.has_stalled() {
-            self.failed_certificates += usize::from(self.state.precision == Precision::Double);
+        if !self.stopping.record_rejection(&certified) || self.stall.has_stalled() {
+            if self.state.precision == Precision::Double && self.stopping.record_failure() {
+                return Ok(Some((certified, Status::Stalled)));
+            }
             self.state.precision = Precision::Double;
         }
-        self.best_certified = violation.min(self.best_certified);
         self.stall.reset();
-        Ok((self.failed_certificates == FAILED_CERTIFICATES)
-            .then_some((certified, Status::Stalled)))
+        Ok(None)
     }
 
-    /// Whether the whole fit is small enough to be solved to machine precision.
+    /// Whether the whole fit, and not just this problem, is small enough to be *polished*: solved on
+    /// to machine precision by the active-set method.
     fn polishes(&self) -> bool {
         self.smo.matrix().rounding().len() <= self.tuning.largest_small_problem
     }
@@ -360,10 +339,6 @@ impl<'a> Solver<'a> {
         self.stall.has_stalled() || self.inner.is_exhausted()
     }
 
-    fn tolerance(&self, kkt: &KktBounds) -> f64 {
-        self.smo.settings.tol * self.tol_scale.at(kkt)
-    }
-
     fn reconstruction_is_due(&self, violation: f64) -> bool {
         // The coefficients that changed are about those that are free, and a few more.
         let values = self.shard.counts().shrunk * (self.working_set.kept_len() + 64);
@@ -371,27 +346,16 @@ impl<'a> Solver<'a> {
         values > 0 && !self.is_staged() && self.schedule.is_due(violation, cost, self.tuning)
     }
 
-    /// The violation at which rounds stop. It is just under the tolerance, unless more samples are
-    /// yet to come, or the gradient is too noisy to show a violation that small.
-    fn aim(&self, kkt: &KktBounds, noise: f64) -> f64 {
-        let floor = match self.true_violation {
-            _ if self.is_staged() => 0.1 * self.schedule.violation,
-            Some(violation) => 1e-3 * violation.min(self.best_certified),
-            None => 0.1 * noise,
-        };
-        let tolerance = self.tolerance(kkt);
-        floor.max(AIM * (tolerance - self.uncertainty).max(0.1 * tolerance))
-    }
-
     /// How far to solve a working set. A direct solve of the whole problem costs about the same
     /// however far it goes, so it goes all the way.
     fn goals(&self, kkt: &KktBounds, aim: f64, is_whole: bool) -> Goals {
+        // The inner gradient is only approximate, so it goes a little past the aim.
         let (violation, aim) = (kkt.violation(), AIM * aim);
         let share =
             if is_whole { self.tuning.whole_problem_share } else { self.tuning.subproblem_share };
-        let by_pairs = if self.is_small { aim } else { aim.max(share * violation) };
+        let by_pairs = if self.is_one_block { aim } else { aim.max(share * violation) };
         let direct = match self.polishes() {
-            true => aim.min(1e-14 * self.tol_scale.at(kkt).max(violation)),
+            true => aim.min(1e-14 * self.stopping.scale.at(kkt).max(violation)),
             false if is_whole => aim,
             false => by_pairs,
         };

@@ -34,7 +34,7 @@ pub(crate) struct Request {
     pub(crate) near: Option<(usize, [f64; 2])>,
     /// Whether the candidates are all that there are. If not, one that violates nothing among them
     /// may still violate with a variable elsewhere, and so is picked too.
-    pub(crate) is_final: bool,
+    pub(crate) sees_every_candidate: bool,
 }
 
 /// Goes once over `count` candidates, each an id below `ids` with its variable and its negative
@@ -42,7 +42,7 @@ pub(crate) struct Request {
 /// there are no more candidates than it asks for, it picks them all.
 #[inline(always)]
 pub(crate) fn choose<'a>(
-    Request { kept, violators, near, is_final }: &Request,
+    Request { kept, violators, near, sees_every_candidate }: &Request,
     candidates: impl Iterator<Item = (u32, &'a Variable, f64)>,
     count: usize,
     ids: usize,
@@ -74,8 +74,11 @@ pub(crate) fn choose<'a>(
     let mut chosen = kept.clone();
     chosen.extend(nearest.above(f64::NEG_INFINITY));
     for (group, (rising, falling)) in lists.into_iter().enumerate() {
-        let floors =
-            if *is_final { [kkt.low[group], -kkt.up[group]] } else { [f64::NEG_INFINITY; 2] };
+        let floors = if *sees_every_candidate {
+            [kkt.low[group], -kkt.up[group]]
+        } else {
+            [f64::NEG_INFINITY; 2]
+        };
         chosen.extend(rising.above(floors[0]).chain(falling.above(floors[1])));
     }
     (kkt, chosen)

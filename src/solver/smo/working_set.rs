@@ -14,9 +14,9 @@ pub(super) struct WorkingSet<'a> {
     /// The groups' multipliers in the last subproblem, once there has been one.
     multipliers: Option<[f64; 2]>,
     pub(super) rounds: usize,
-    /// Whether each variable that moves costs a cache row.
+    /// Whether moving a new sample costs more than moving one again, as it does with a cache.
     cached: bool,
-    /// Beyond these rounds, small working sets are taken to zigzag, and they grow.
+    /// A solve that takes more rounds than this is zigzagging, so its working sets then grow quickly.
     usual_rounds: usize,
 }
 
@@ -51,20 +51,23 @@ impl<'a> WorkingSet<'a> {
     pub(super) fn request(&self, active: usize) -> Request {
         let wants_near = !self.cached && self.kept.len() < self.capacity as usize;
         let factor = match self.cached {
-            true => 7.0,
-            false if wants_near => 2.5,
-            false => 3.5,
+            true => self.tuning.violators_per_root_with_cache,
+            false if wants_near => self.tuning.violators_per_root_beside_near,
+            false => self.tuning.violators_per_root,
         };
-        let fresh = (factor * (active as f64).sqrt()).max(0.3 * self.kept.len() as f64);
+        let violators = (factor * (active as f64).sqrt()).max(0.3 * self.kept.len() as f64);
         let overdue = (self.rounds as f64 / self.usual_rounds as f64).max(1.0);
-        let fresh = (fresh * overdue.powi(4))
+        let violators = (violators * overdue.powi(4))
             .clamp(self.tuning.fewest_new_variables, self.tuning.most_new_variables)
             as usize;
         Request {
             kept: self.kept.iter().map(|kept| kept.0).collect(),
-            violators: fresh,
-            is_final: true,
-            near: self.multipliers.filter(|_| wants_near).map(|multipliers| (fresh, multipliers)),
+            violators,
+            sees_every_candidate: true,
+            near: self
+                .multipliers
+                .filter(|_| wants_near)
+                .map(|multipliers| (violators, multipliers)),
         }
     }
 
