@@ -112,7 +112,7 @@ def test_screened_labels_are_those_of_the_float64_decisions(kernel, classes):
         model = SVC(kernel=kernel, C=100).fit(X, (copies + (rng.random(1500) < 0.2)) % classes)
         share = rng.random((2000, 1))
         queries = share * rng.choice(points, 2000) + (1 - share) * rng.choice(points, 2000)
-        screened = model.predict(queries)
+        screened = forced(model, {"smallest_screened_cost": 0}).predict(queries)
         exact = forced(model, {"smallest_screened_batch": NEVER}).predict(queries)
         assert_array_equal(screened, exact)
         assert_array_equal(exact[:20], [model.predict(row[None])[0] for row in queries[:20]])

@@ -197,7 +197,8 @@ impl Job<'_> {
             })
         };
         let screens = self.output == Output::Labels
-            && queries.len() >= self.control.tuning.kernel.smallest_screened_batch;
+            && queries.len() >= self.control.tuning.kernel.smallest_screened_batch
+            && self.cost >= self.control.tuning.kernel.smallest_screened_cost;
         let rough = if screens { sums.rough(&expansion.vectors, self.control)? } else { None };
         let Some((packed, bounds)) = rough else { return exactly(queries, out) };
 
@@ -360,6 +361,9 @@ impl Job<'_> {
                         out,
                     );
                 }
+            }
+            (_, Some(classes)) if classes.len() == 2 => {
+                out.iter_mut().zip(table).for_each(|(out, value)| *out = f64::from(*value > 0.0));
             }
             (output, Some(classes)) => {
                 let scores = if output == Output::Labels {

@@ -93,5 +93,8 @@ thresholds! {
 
         /// In queries. From here on, labels are screened in `f32`, which repays a second packing.
         smallest_screened_batch: usize = 8,
+        /// In operations for one query. The screen's error bounds take about 25 ns a query, which
+        /// `f32` wins back from about a hundred vectors of ten features on.
+        smallest_screened_cost: usize = 3000,
     }
 }
