@@ -19,7 +19,7 @@ def file_size(model, path):
 
 
 def seconds_to_predict(model, X):
-    return min(timeit.repeat(lambda: model.predict(X), number=1, repeat=7))
+    return min(timeit.repeat(lambda: model.predict(X), number=1, repeat=40))
 
 
 def score(model, X, y):

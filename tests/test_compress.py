@@ -30,6 +30,8 @@ KERNELS = [
     kernels.Bessel(1.3, order=1.5, degree=2),
     kernels.ANOVA(0.7, degree=2),
     kernels.Spline(),
+    kernels.Chi2(3.0),
+    kernels.Intersection(),
 ]
 
 
@@ -82,8 +84,9 @@ def test_every_formulation(model, y, tmp_path):
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
 def test_every_kernel(kernel):
-    model = SVC(kernel=kernel).fit((X + 3) / 3 if "Spline" in repr(kernel) else X, Y)
-    seen, new = ((X + 3) / 3, (T + 3) / 3) if "Spline" in repr(kernel) else (X, T)
+    positive = kernel._resolve(1.0).needs_nonnegative
+    seen, new = ((X + 3) / 3, (T + 3) / 3) if positive else (X, T)
+    model = SVC(kernel=kernel).fit(seen, Y)
     assert loss(compress(model, seen, n_vectors=8), model, new) < 0.02
 
 

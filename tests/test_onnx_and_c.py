@@ -136,6 +136,7 @@ def test_every_estimator(name, dtype, agrees):
         kernels.Tanimoto(),
         kernels.Intersection(),
         kernels.Chi2(),
+        0.5 * kernels.RBF() + kernels.Columns(kernels.Linear(1.0), [4, 1]) * kernels.Laplace(),
     ],
     ids=repr,
 )

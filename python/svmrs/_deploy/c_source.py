@@ -5,6 +5,7 @@ the float type, and `$f` the suffix of that type's literals and functions.
 """
 
 import inspect
+import itertools
 import string
 import textwrap
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._bridge.records import KernelSpec
 from .._pipeline.operations import (
     SMALLEST_NORM,
     Clip,
@@ -32,6 +34,7 @@ _PLAIN_CHARACTERS = frozenset(
 )
 
 _KERNELS = {
+    "linear": ("0", "sum += x[k] * z[k];", "sum + $coef0"),
     "poly": ("0", "sum += x[k] * z[k];", "pow$f($gamma * sum + $coef0, $degree)"),
     "sigmoid": ("0", "sum += x[k] * z[k];", "tanh$f($gamma * sum + $coef0)"),
     "rbf": ("0", "sum += (x[k] - z[k]) * (x[k] - z[k]);", "exp$f(-$gamma * sum)"),
@@ -86,6 +89,7 @@ class _Header:
         self.words = {"name": name, "NAME": name.upper(), "real": real, "f": suffix}
         self.tables: list[str] = []
         self.functions: list[str] = []
+        self.kernel_numbers = itertools.count(1)
 
     def fill(self, template: str, **words: Any) -> str:
         return string.Template(inspect.cleandoc(template)).substitute(self.words, **words)
@@ -273,29 +277,47 @@ def _meaning(model: PlainModel) -> str:
     return "Positive for class 1." if len(model.intercepts) == 1 else "One for each class."
 
 
-def _kernel_terms(code: _Header, model: PlainModel, width: int) -> str:
-    kernel, groups = model.kernel, model.groups
-    assert kernel is not None
+def _simple_kernel(code: _Header, kernel: KernelSpec, width: int) -> str:
+    """Adds the function of a kernel, or of a part of a composite one, and returns a call of it."""
+    title = f"kernel{next(code.kernel_numbers)}"
     numbers = {key: code.number(getattr(kernel, key)) for key in ("gamma", "coef0", "degree")}
     start, step, value = (
         string.Template(part).substitute(code.words | numbers) for part in _KERNELS[kernel.name]
     )
+    loop = f"for (long k = 0; k < {width}; k++) {{"
+    if kernel.columns is not None:
+        columns = code.table(f"{title}_columns", np.array(kernel.columns))
+        loop = (
+            f"for (long j = 0; j < {len(kernel.columns)}; j++) {{\n        long k = {columns}[j];"
+        )
     code.function(
         """
         /* The $kernel kernel. */
-        static inline $real ${name}_kernel(const $real *x, const $real *z) {
+        static inline $real ${name}_$title(const $real *x, const $real *z) {
             $real sum = $start;
-            for (long k = 0; k < $width; k++) {
+            $loop
                 $step
             }
             return $value;
         }
         """,
         kernel=kernel.name,
-        width=width,
+        title=title,
         start=start,
+        loop=loop,
         step=step,
         value=value,
+    )
+    return code.fill("${name}_$title(x, z)", title=title)
+
+
+def _kernel_terms(code: _Header, model: PlainModel, width: int) -> str:
+    kernel, groups = model.kernel, model.groups
+    assert kernel is not None
+    value = formulas.combined(
+        kernel,
+        lambda part: _simple_kernel(code, part, width),
+        lambda sign, a, b: f"({a} {sign} {b if isinstance(b, str) else code.number(b)})",
     )
     code.table("vectors", np.vstack([group.vectors for group in groups]))
     code.table("coefficients", np.vstack([group.coefficients for group in groups]))
@@ -309,7 +331,8 @@ def _kernel_terms(code: _Header, model: PlainModel, width: int) -> str:
         /* Large terms cancel, so the sums are compensated (Kahan). -ffast-math would undo that. */
         $real excess[${NAME}_DECISIONS] = {0};
         for (long v = 0; v < $vectors; v++) {
-            $real value = ${name}_kernel(x, ${name}_vectors[v]);
+            const $real *z = ${name}_vectors[v];
+            $real value = $value;
             for (long j = 0; j < $terms; j++) {
                 long m = $machine;
                 $real term = ${name}_coefficients[v][j] * value - excess[m];
@@ -319,6 +342,7 @@ def _kernel_terms(code: _Header, model: PlainModel, width: int) -> str:
             }
         }
         """,
+        value=value,
         vectors=sum(counts),
         terms=len(groups[0].machines),
         machine=machine,

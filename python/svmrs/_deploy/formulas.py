@@ -22,10 +22,11 @@ LEAST_PROBABILITY = 1e-12
 
 
 def check_kernel(model: PlainModel, target: str) -> None:
-    if model.kernel is not None and model.kernel.name not in KERNELS:
-        raise ValueError(
-            f"{target} cannot express the kernel {model.kernel.name!r}; it has {', '.join(KERNELS)}"
-        )
+    for part in () if model.kernel is None else model.kernel.parts:
+        if part.name not in KERNELS:
+            raise ValueError(
+                f"{target} cannot express the kernel {part.name!r}; it has {', '.join(KERNELS)}"
+            )
 
 
 def transformed(model: PlainModel, x: Data) -> Data:
@@ -74,9 +75,35 @@ def _zero_column(x: Data) -> Data:
     return x.take([0], axis=1) * 0.0
 
 
+def combined(
+    kernel: KernelSpec, value_of: Callable[[KernelSpec], Any], apply: Callable[..., Any]
+) -> Any:
+    """Works out a kernel's formula from `value_of(part)` and `apply(sign, left, right)`."""
+    stack: list[Any] = []
+    for symbol in kernel.formula or (kernel,):
+        if isinstance(symbol, KernelSpec):
+            stack.append(value_of(symbol))
+        else:
+            sign, right = (symbol, stack.pop()) if isinstance(symbol, str) else ("*", symbol)
+            stack.append(apply(sign, stack.pop(), right))
+    return stack.pop()
+
+
 def _kernel(kernel: KernelSpec, x: Data, vectors: Floats, by_norms: bool) -> Data:
+    return combined(
+        kernel,
+        lambda part: _simple_kernel(part, x, vectors, by_norms),
+        lambda sign, left, right: left + right if sign == "+" else left * right,
+    )
+
+
+def _simple_kernel(kernel: KernelSpec, x: Data, vectors: Floats, by_norms: bool) -> Data:
+    if kernel.columns is not None:
+        x, vectors = x.take(kernel.columns, axis=1), vectors[:, kernel.columns]
     gamma, coef0, z = float(kernel.gamma), float(kernel.coef0), vectors.astype(x.dtype)
     match kernel.name:
+        case "linear":
+            return x @ z.T + coef0
         case "poly":
             return (x @ (gamma * vectors.T).astype(x.dtype) + coef0) ** float(kernel.degree)
         case "sigmoid":
@@ -105,7 +132,7 @@ def _kernel(kernel: KernelSpec, x: Data, vectors: Floats, by_norms: bool) -> Dat
             are_empty = np.equal(either, 0.0).astype(x.dtype)
             return (shared + are_empty) / (either + are_empty)
         case "chi2":
-            return np.exp(_fold(lambda s, a, b: s + _chi2_term(a, b), 0.0, x, z) * -gamma)
+            return np.exp(_fold(lambda s, a, b: s + chi2_term(a, b), 0.0, x, z) * -gamma)
     assert kernel.name == "spline"
     return _fold(lambda s, a, b: s * spline_factor(a, b), 1.0, x, z)
 
@@ -115,7 +142,7 @@ def spline_factor(a: Data, b: Data) -> Data:
     return a * b * (least + 1.0) + least * least * (least / 3.0 - (a + b) / 2.0) + 1.0
 
 
-def _chi2_term(a: Data, b: Data) -> Data:
+def chi2_term(a: Data, b: Data) -> Data:
     difference = a - b
     return difference * (difference / np.maximum(a + b, np.finfo(a.dtype).tiny))
 

@@ -59,8 +59,8 @@ def compress(model: Any, X: Data, *, n_vectors: int | None = None, max_loss: flo
             small = _with_centres(fitted, X, n_vectors, max_loss)
     else:
         raise ValueError(
-            f"compress moves centres along the kernel's gradient, which the kernel "
-            f"{fitted.kernel!r} does not have; it takes linear, {', '.join(KERNELS)}"
+            f"compress moves centres along the kernel's gradient, which it does not know for the "
+            f"kernel {fitted.kernel!r}; it takes linear, {', '.join(KERNELS)}"
         )
     return with_last_step(model, lambda _: small)
 

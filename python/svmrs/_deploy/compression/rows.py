@@ -49,7 +49,11 @@ def split_rows(fitted: Fitted, X: Data, n_vectors: int | None) -> Rows:
             _blends(real, random.uniform(-1.5, 0.5, max(real.shape[0] // 2, 1000)), random)
         )
     to_fit = sp.vstack(parts, format="csr") if is_sparse(real) else np.vstack(parts)
-    return Rows(table[order[:held]], real, abs(to_fit) if fitted.kernel == "spline" else to_fit)
+    return Rows(
+        table[order[:held]],
+        real,
+        abs(to_fit) if fitted.spec and fitted.spec.needs_nonnegative else to_fit,
+    )
 
 
 def _blends(rows: Data, shares: Data, random: np.random.Generator) -> Data:

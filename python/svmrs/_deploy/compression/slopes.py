@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from ... import _core
 from ..._bridge.records import Data, Floats, KernelSpec, Run
 from ..._explain.fitted import dense, is_sparse
-from ..formulas import spline_factor
+from ..formulas import chi2_term, spline_factor
 
 Singles: TypeAlias = NDArray[np.float32]
 
 _OF_DISTANCES = ("rbf", "laplace", "bessel")
 _OF_PRODUCTS = ("poly", "sigmoid")
-_OF_FEATURES = ("laplace_l1", "anova", "spline")
+_OF_FEATURES = ("laplace_l1", "anova", "spline", "chi2", "intersection")
 KERNELS = _OF_DISTANCES + _OF_PRODUCTS + _OF_FEATURES
 
 _LEAST_EXPONENT = -30.0
@@ -39,8 +39,8 @@ class Space:
     def __init__(self, kernel: KernelSpec, rows: Data, run: Run) -> None:
         self.kernel, self.run, self.width = kernel, run, rows.shape[1]
         gamma, name = float(kernel.gamma), kernel.name
-        power = {"laplace": 1.0, "laplace_l1": 1.0, "bessel": 1.0, "spline": 0.0}.get(name, 0.5)
-        self.unit = gamma**power or 1.0
+        power = 1.0 if name in ("laplace", "laplace_l1", "bessel", "chi2") else 0.5
+        self.unit = gamma**power if gamma and kernel.has_gamma else 1.0
         self.coef0, self.factor = kernel.coef0, 1.0
         """Kernel values here are the true ones divided by this factor."""
         if name == "poly":
@@ -55,7 +55,7 @@ class Space:
         # Dense products are so much faster that a few times the memory is a fair price.
         if is_sparse(rows) and rows.shape[0] * rows.shape[1] <= 16 * rows.nnz:
             rows = dense(rows)
-        if not is_sparse(rows) and name not in (*_OF_PRODUCTS, "spline"):
+        if not is_sparse(rows) and name not in _OF_PRODUCTS and not kernel.needs_nonnegative:
             self.origin = np.median(rows[:1000], axis=0).astype(np.float64)
             rows = rows - self.origin
         self.rows = (rows * self.unit).astype(np.float32)
@@ -68,7 +68,7 @@ class Space:
         """About how many operations each centre adds to a step."""
 
     def allowed(self, centres: Singles) -> Singles:
-        return np.abs(centres) if self.kernel.name == "spline" else centres
+        return np.abs(centres) if self.kernel.needs_nonnegative else centres
 
     def vectors(self, centres: Singles) -> Data:
         """The centres in the data's own coordinates, as a sparse matrix if that is smaller."""
@@ -144,8 +144,11 @@ class Space:
             for feature, column in enumerate(allowed.T):
                 yield dense(self.by_column[[feature]]).astype(np.float32), column[:, None]
 
-        if name == "laplace_l1":
-            distances = sum(abs(x - z) for x, z in pairs())
+        table: Data
+        if name == "intersection":
+            table, outer = sum(np.minimum(x, z) for x, z in pairs()), 1.0
+        elif name in ("laplace_l1", "chi2"):
+            distances = sum(chi2_term(x, z) if name == "chi2" else abs(x - z) for x, z in pairs())
             table = outer = np.exp(np.maximum(-distances, _LEAST_EXPONENT))
         elif name == "anova":
             sums = sum(_bump(x - z) for x, z in pairs())
@@ -176,5 +179,7 @@ _INNER: dict[str, Callable[[Data, Data], Data]] = {
     "laplace_l1": lambda x, z: np.sign(x - z),
     "anova": lambda x, z: 2 * (x - z) * _bump(x - z),
     "spline": _spline_slope,
+    "chi2": lambda x, z: (2 * x / np.maximum(x + z, 1e-30)) ** 2 - 1,
+    "intersection": lambda x, z: x > z,
 }
 """The factor of a kernel's derivative that depends on one feature."""
