@@ -1,7 +1,7 @@
 //! Cancelling, time limits and progress.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
@@ -33,6 +33,8 @@ pub struct Control<'a> {
     observer: Option<(ThreadId, Observer<'a>)>,
     last_poll: Mutex<Instant>,
     progress: Mutex<Progress>,
+    /// The trials of a batch, and those that are finished. They replace the problems of its fits.
+    batch: [AtomicUsize; 2],
     cancelled: AtomicBool,
     cause: Mutex<Option<Error>>,
 }
@@ -47,6 +49,7 @@ impl Default for Control<'_> {
             observer: None,
             last_poll: Mutex::new(Instant::now()),
             progress: Mutex::default(),
+            batch: Default::default(),
             cancelled: AtomicBool::new(false),
             cause: Mutex::default(),
         }
@@ -95,7 +98,10 @@ impl<'a> Control<'a> {
             && !self.cancelled.load(Relaxed)
             && self.poll_is_due()
         {
-            let progress = *self.progress.lock().unwrap();
+            let progress = match self.batch.each_ref().map(|count| count.load(Relaxed)) {
+                [0, _] => *self.progress.lock().unwrap(),
+                [problems, solved] => Progress { problems, solved, violation: 0.0 },
+            };
             if let Err(cause) = observer(progress) {
                 *self.cause.lock().unwrap() = Some(cause);
                 self.cancel();
@@ -125,6 +131,15 @@ impl<'a> Control<'a> {
 
     pub(crate) fn report(&self, update: impl FnOnce(&mut Progress)) {
         update(&mut self.progress.lock().unwrap());
+    }
+
+    pub(crate) fn begin_batch(&self, trials: usize) {
+        self.batch[0].store(trials, Relaxed);
+        self.batch[1].store(0, Relaxed);
+    }
+
+    pub(crate) fn finish_in_batch(&self, trials: usize) {
+        self.batch[1].fetch_add(trials, Relaxed);
     }
 
     fn poll_is_due(&self) -> bool {

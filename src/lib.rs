@@ -50,7 +50,7 @@ pub use model::{
     Step, Support,
 };
 pub use parallel::available_threads;
-pub use selection::{Fold, Search, Trial};
+pub use selection::{Batch, Fold, Learner, Trial};
 pub use simd::simd_level;
 pub use solver::linear::{Intercept, Penalty};
 pub use solver::{Certificate, Status};

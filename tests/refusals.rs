@@ -8,11 +8,20 @@ fn regression<'a>(samples: Samples<'a>, targets: &'a [f64]) -> Task<'a> {
 }
 
 #[test]
-fn a_search_without_folds_still_checks_its_targets() {
+fn a_batch_without_folds_still_checks_its_targets() {
     let x = Matrix::dense(vec![0.0, 1.0], [2, 1], Order::Rows).unwrap();
     let task = regression(Samples::Features(&x, &Family::Rbf, Gamma::Auto), &[0.0]);
-    let search = Search { task, gammas: &[], paths: &[], folds: &[], with_scores: false };
-    let error = search.run(&Options::default(), &Control::default()).unwrap_err();
+    let batch = Batch {
+        learner: Learner::Kernel { task, options: Options::default() },
+        column_sets: &[],
+        gammas: &[],
+        paths: &[],
+        folds: &[],
+        balanced: false,
+        lenient: false,
+        outputs: &[],
+    };
+    let error = batch.run(&Control::default()).unwrap_err();
     assert_eq!(error.to_string(), "y has 1 values, but X has 2 samples");
 }
 

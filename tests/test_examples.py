@@ -57,7 +57,9 @@ def test_a_page_runs_from_top_to_bottom(path):
         exec(compile(code, str(path), "exec"), names)
 
 
-@pytest.mark.parametrize("module", [svmrs, svmrs.dask, svmrs.kernels, svmrs.plot])
+@pytest.mark.parametrize(
+    "module", [svmrs, svmrs.dask, svmrs.kernels, svmrs.model_selection, svmrs.plot]
+)
 def test_the_reference_has_every_name_with_its_defaults(module):
     text = (ROOT / "docs/api.md").read_text("utf-8").replace('"', "'")
     for name in module.__all__:

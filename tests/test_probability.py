@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import svmrs
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs
 from scipy.special import expit, softmax
@@ -72,3 +73,31 @@ def test_the_sigmoid_is_in_libsvms_terms():
 
 def test_probabilities_need_asking_for():
     assert not hasattr(SVC().fit(*blobs()), "predict_proba")
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_linear_probabilities_are_those_of_platt_scaling(classes, tmp_path):
+    X, y = blobs(4000, 3, classes)
+    model = svmrs.LinearSVC(probability=True, random_state=0).fit(X[:2000], y[:2000])
+    found, plain = model.predict_proba(X[2000:]), svmrs.LinearSVC().fit(X[:2000], y[:2000])
+    assert_allclose(found.sum(axis=1), 1)
+    assert_allclose(model.coef_, plain.coef_)
+    assert not hasattr(plain, "predict_proba")
+    peer = CalibratedClassifierCV(svmrs.LinearSVC(), cv=3, ensemble=False).fit(X[:2000], y[:2000])
+    assert_allclose(found, peer.predict_proba(X[2000:]), atol=0.03)
+    svmrs.save(model, tmp_path / "model")
+    assert_allclose(svmrs.load(tmp_path / "model").predict_proba(X[2000:]), found)
+    svmrs.to_c(model, tmp_path / "model.h")
+    assert "model_probabilities" in (tmp_path / "model.h").read_text()
+    with pytest.raises(ValueError, match="no probabilities"):
+        model.to_sklearn()
+
+
+def test_linear_probabilities_of_noise_and_of_tiny_or_absent_classes():
+    X, y = blobs(120, 300, sep=0)
+    model = svmrs.LinearSVC(probability=True, random_state=0)
+    assert np.abs(model.fit(X[:90], y[:90]).predict_proba(X[90:]) - 0.5).mean() < 0.15
+    y[0], y[1] = 2, 3
+    found = model.fit(X, y, y != 3).predict_proba(X)
+    assert_allclose(found.sum(axis=1), 1)
+    assert found[:, 3].max() < 1e-100

@@ -1,4 +1,4 @@
-"""Warm starts, SVCCV and SVRCV."""
+"""Warm starts, and the searches."""
 
 import numpy as np
 import pandas as pd
@@ -7,13 +7,28 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kkt_violation
 from scipy.spatial.distance import pdist
+from sklearn import config_context
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import max_error
-from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.feature_selection import RFE, SelectKBest
+from sklearn.metrics import accuracy_score, make_scorer, max_error
+from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from svmrs import SVC, SVCCV, SVR, SVRCV, NuSVC, NuSVR, OneClassSVM, kernels
+from svmrs import (
+    SVC,
+    SVCCV,
+    SVR,
+    SVRCV,
+    LinearSVC,
+    LinearSVCCV,
+    LinearSVR,
+    LinearSVRCV,
+    NuSVC,
+    NuSVR,
+    OneClassSVM,
+    kernels,
+)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +120,7 @@ def test_regression_scores_are_grid_search_scores(scoring):
 def test_a_fold_of_equal_targets_scores_as_in_grid_search():
     X, _ = blobs()
     y = np.where(np.arange(60) < 20, 1.0, X[:, 0])
-    assert_matches_grid_search(SVRCV(Cs=[1, 4], gammas=[0.3], epsilons=[0.1], cv=3), X, y)
+    assert_matches_grid_search(SVRCV(**GRID, epsilons=[0.1], cv=3), X, y)
 
 
 def test_a_search_has_the_probabilities_of_its_best_and_warns_at_its_caller():
@@ -143,7 +158,7 @@ def test_groups_weights_and_rows_repeated_across_folds():
 def test_a_scorer_that_takes_no_weights_gets_none(scoring):
     X, y = blobs()
     weights, split = 1 + np.arange(60) % 3, (np.arange(40), np.arange(40, 60))
-    search = SVRCV(Cs=[1], gammas=[1], epsilons=[0.1], cv=[split], scoring=scoring)
+    search = SVRCV(Cs=[1], gammas=[1], epsilons=[0.1], cv=[split], scoring=scoring, tol=1e-9)
     model = SVR(gamma=1).fit(X[:40], y[:40], weights[:40])
     expected = -max_error(y[40:], model.predict(X[40:]))
     assert search.fit(X, y, weights).best_score_ == pytest.approx(expected)
@@ -245,3 +260,90 @@ def test_a_derived_grid_follows_the_units_in_a_pipeline():
 def test_bad_searches_are_refused(search, message):
     with pytest.raises(ValueError, match=message):
         search.fit(*blobs())
+
+
+@pytest.mark.parametrize(
+    ("search", "estimator"),
+    [
+        (LinearSVCCV(Cs=[1, 0.01, 10], tol=1e-10), LinearSVC(tol=1e-10)),
+        (LinearSVCCV(Cs=[0.1, 1], penalty="l1", scoring="f1_macro"), LinearSVC(penalty="l1")),
+        (LinearSVRCV(Cs=[0.1, 1], epsilons=[0, 0.2], tol=1e-10), LinearSVR(tol=1e-10)),
+    ],
+    ids=str,
+)
+def test_linear_searches_score_as_grid_search(search, estimator):
+    X, y = blobs(90, 6, 3)
+    grid = {"C": search.Cs} | ({"epsilon": search.epsilons} if hasattr(search, "epsilons") else {})
+    expected = GridSearchCV(estimator, grid, scoring=search.scoring).fit(X, y)
+    found = search.fit(X, y).cv_results_
+    assert found["params"] == expected.cv_results_["params"]
+    assert_allclose(found["mean_test_score"], expected.cv_results_["mean_test_score"], atol=1e-4)
+    assert_allclose(search.coef_, expected.best_estimator_.coef_)
+    assert search.score(X, y) == expected.score(X, y)
+
+
+@pytest.mark.parametrize("search", [LinearSVCCV(), LinearSVCCV(penalty="l1"), LinearSVRCV()])
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_a_linear_search_derives_its_grid_from_the_data(search, unit):
+    X = blobs(150, 5)[0]
+    y = X[:, 0] > 1 if isinstance(search, LinearSVCCV) else unit * X[:, 0]
+    assert search.fit(X * unit, y).best_score_ > 0.93
+
+
+@pytest.mark.parametrize("kind", [SVCCV, LinearSVCCV])
+def test_a_preprocessor_is_fitted_in_each_fold(kind):
+    X, y = blobs(60, 2000, sep=0)
+    search = kind(preprocessor=SelectKBest(k=20)).fit(X, y)
+    assert search.best_score_ < 0.72
+    expected = cross_val_score(clone(search.best_estimator_), X, y)
+    assert search.best_score_ == pytest.approx(expected.mean())
+    assert search.n_features_in_ == 2000
+    assert search.objective_ == search.best_estimator_[-1].objective_
+    assert not hasattr(search, "coef_")
+    assert not hasattr(search.preprocessor, "scores_")
+
+
+def test_a_search_stands_in_for_its_best_svm():
+    X, y = blobs(60, 4)
+    search = SVCCV(kernel="linear", Cs=[0.1, 1])
+    assert not hasattr(search, "coef_")
+    assert RFE(search, n_features_to_select=2).fit(X, y).n_features_ == 2
+    assert_array_equal(search.fit(X, y).support_, search.best_estimator_.support_)
+    assert search.kkt_violation_ <= 1e-3
+
+
+def test_a_fold_with_one_class_warns_and_the_others_choose():
+    X, y = blobs(90, sep=2)
+    splits = [(np.arange(0, 90, 2), np.arange(1, 90, 2)), (np.arange(59), np.arange(59, 90))]
+    with pytest.warns(FitFailedWarning, match="2 fits failed out of 4"):
+        search = SVCCV(Cs=[1e-6, 1], gammas=[0.3], cv=splits).fit(X, y)
+    assert np.isnan(search.cv_results_["split0_test_score"]).all()
+    assert search.best_params_["C"] == 1
+
+
+def test_metadata_reaches_the_splitter_and_the_scorer():
+    X, y = blobs(90)
+    metadata = {"groups": np.arange(90) % 7, "importance": np.arange(90) % 4}
+    with config_context(enable_metadata_routing=True):
+        scorer = make_scorer(accuracy_score).set_score_request(sample_weight="importance")
+        shared = {"cv": GroupKFold(3), "scoring": scorer}
+        found, expected = (
+            make_pipeline(StandardScaler(), search).fit(X, y, **metadata)[-1].best_score_
+            for search in (
+                SVCCV(Cs=[1], gammas=[1], **shared),
+                GridSearchCV(SVC(gamma=1), {"C": [1]}, **shared),
+            )
+        )
+    assert found == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("options", [{"scoring": "f1"}, {"preprocessor": StandardScaler()}])
+def test_an_arrow_table(options):
+    arrow = pytest.importorskip("pyarrow")
+    pytest.importorskip("sklearn", minversion="1.7")
+    X, y = blobs()
+    table, search = (
+        arrow.table(dict(zip("abc", X.T, strict=True))),
+        SVCCV(kernel="linear", **options),
+    )
+    assert clone(search).fit(table, y).best_score_ == search.fit(X, y).best_score_

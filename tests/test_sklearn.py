@@ -38,6 +38,7 @@ NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
         svmrs.LinearSVC(),
         svmrs.LinearSVR(),
         svmrs.SVCCV(Cs=[1, 10], gammas=[0.05], cv=2),
+        svmrs.LinearSVCCV(Cs=[1], cv=2),
         svmrs.SVRCV(Cs=[1, 10], gammas=[0.05], epsilons=[0.1], cv=2),
         SVR(kernel=kernels.Laplace()),
         SVC(kernel="tanimoto"),

@@ -7,7 +7,7 @@ from ._migrations import alias_old_modules as _alias_old_modules
 
 if TYPE_CHECKING:
     from . import dask as dask
-    from . import kernels
+    from . import kernels, model_selection
     from . import plot as plot
     from ._core import simd_level
     from ._deploy.compression.api import compress
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ._explain.shapley import shapley_values
     from ._io.libsvm import load_libsvm_model, read_libsvm, save_libsvm_model, write_libsvm
     from ._io.persistence import load, save
-    from ._selection.search import SVCCV, SVRCV
+    from ._selection.estimators import SVCCV, SVRCV, LinearSVCCV, LinearSVRCV
 
 __all__ = [
     "SVC",
@@ -32,7 +32,9 @@ __all__ = [
     "Diagnosis",
     "Finding",
     "LinearSVC",
+    "LinearSVCCV",
     "LinearSVR",
+    "LinearSVRCV",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
@@ -43,6 +45,7 @@ __all__ = [
     "l1_min_c",
     "load",
     "load_libsvm_model",
+    "model_selection",
     "read_libsvm",
     "save",
     "save_libsvm_model",
@@ -69,7 +72,7 @@ _HOMES = {
     "_estimators.one_class": ("OneClassSVM",),
     "_io.persistence": ("load", "save"),
     "_estimators.regressors": ("SVR", "NuSVR"),
-    "_selection.search": ("SVCCV", "SVRCV"),
+    "_selection.estimators": ("SVCCV", "SVRCV", "LinearSVCCV", "LinearSVRCV"),
     "_explain.shapley": ("shapley_values",),
 }
 

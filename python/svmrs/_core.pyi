@@ -4,9 +4,10 @@ from typing import Any, ClassVar, Final, Self, final
 import numpy as np
 from numpy.typing import NDArray
 
-from ._bridge.records import Csr, Floats, FormulationSpec, KernelSpec, LinearTask, Run, Table, Task
+from ._bridge.records import Csr, Floats, KernelSpec, LabelSpec, LinearTask, Run, Table, Task
 from ._deploy.assembly import Parts
 from ._pipeline.operations import Operation
+from ._selection.batch import Batch
 
 __all__ = [
     "FORMAT_VERSION",
@@ -23,6 +24,7 @@ __all__ = [
     "available_threads",
     "copy_by_rows",
     "fit",
+    "fit_each",
     "fit_linear",
     "format_data",
     "format_model",
@@ -34,7 +36,7 @@ __all__ = [
     "parse_data",
     "parse_model",
     "projections",
-    "search",
+    "run_batch",
     "simd_level",
     "unpack",
     "with_steps",
@@ -81,6 +83,7 @@ class LinearFit:
     intercepts: Final[Floats]
     iterations: Final[int]
     certificate: Final[Certificate]
+    sigmoids: Final[list[tuple[float, float]]]
 
 @final
 class DataFile:
@@ -141,19 +144,13 @@ class Worker:
     def handle(self, samples: Table, message: bytes, run: Run) -> bytes | None: ...
 
 def fit(task: Task, run: Run) -> Model: ...
+def fit_each(task: Task, targets: Sequence[Floats | LabelSpec], run: Run) -> Model: ...
 def copy_by_rows(source: NDArray[Any], out: NDArray[Any], run: Run) -> None: ...
 def gamma(task: Task, run: Run) -> float | None: ...
 def gram(kernel: KernelSpec, x: Table, z: Table, run: Run) -> Floats: ...
 def fit_linear(task: LinearTask, run: Run) -> LinearFit: ...
 def linear_decisions(queries: Table, model: tuple[Floats, Floats], run: Run) -> Floats: ...
-def search(
-    task: Task,
-    gammas: list[float],
-    paths: list[list[FormulationSpec]],
-    folds: list[tuple[Floats, Floats, NDArray[np.uint32]]],
-    with_scores: bool,
-    run: Run,
-) -> list[tuple[Floats, Floats, Certificate]]: ...
+def run_batch(spec: Batch, run: Run) -> dict[str, Any]: ...
 def simd_level() -> str: ...
 def available_threads() -> int: ...
 
@@ -170,6 +167,8 @@ def linear_model(
     c: float,
     epsilon: float | None,
     certificate: Certificate | None,
+    sigmoids: list[tuple[float, float]],
+    several: bool,
 ) -> Model: ...
 def parse_data(text: bytes) -> DataFile: ...
 def format_data(x: Table, labels: Floats, zero_based: bool, six_digits: bool) -> bytes: ...

@@ -43,6 +43,11 @@ impl Sigmoid {
         Self { slope: slope / spread, offset: offset - slope * mean / spread }
     }
 
+    /// For so many `rows` that all have the class of this `sign`, with the same pull toward ½.
+    pub(crate) fn of_lone_class(sign: f64, rows: usize) -> Self {
+        Self { slope: 0.0, offset: sign * (rows as f64 + 1.0).ln() }
+    }
+
     /// The probability of the positive class.
     pub fn probability(&self, decision: f64) -> f64 {
         1.0 / (1.0 + (-self.slope * decision - self.offset).exp())

@@ -2,7 +2,7 @@
 
 use super::row::Entry;
 use super::{Matrix, Order, Subset, Values};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::simd::vectorized;
 use crate::{memory, parallel};
 
@@ -15,6 +15,21 @@ impl Matrix<'_> {
             Values::F64(_) => self.select_as::<f64>(rows),
             Values::U8(_) => self.select_as::<u8>(rows),
         }
+    }
+
+    /// A dense `f64` copy of some columns, in the order given.
+    pub(crate) fn gather_columns(&self, columns: &[u32]) -> Result<Matrix<'static>> {
+        let width = self.columns();
+        ensure!(
+            !columns.is_empty() && columns.iter().all(|&column| (column as usize) < width),
+            "a set of columns must list at least one, and only those below {width}"
+        );
+        let mut values = super::zeros(self.rows(), columns.len())?;
+        for (row, out) in values.chunks_mut(columns.len()).enumerate() {
+            let row = self.row(row);
+            out.iter_mut().zip(columns).for_each(|(out, &column)| *out = row.get(column as usize));
+        }
+        Matrix::dense(values, [self.rows(), columns.len()], Order::Rows)
     }
 
     fn select_as<V: Entry>(&self, rows: &[u32]) -> Result<Matrix<'static>>

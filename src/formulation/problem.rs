@@ -44,7 +44,11 @@ impl Problem {
 
     /// The same machine on the positions that are `wanted`.
     pub(crate) fn subset(&self, wanted: impl Fn(usize) -> bool) -> Self {
-        let kept: Vec<usize> = (0..self.samples.len()).filter(|&k| wanted(k)).collect();
+        self.at(&Vec::from_iter((0..self.samples.len()).filter(|&k| wanted(k))))
+    }
+
+    /// The same machine on the positions that are `kept`, in that order.
+    pub(crate) fn at(&self, kept: &[usize]) -> Self {
         Self {
             formulation: self.formulation,
             samples: kept.iter().map(|&k| self.samples[k]).collect(),

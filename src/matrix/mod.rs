@@ -32,6 +32,7 @@ pub(crate) use held::sum_rows;
 pub(crate) use primal::Primal;
 pub(crate) use rounding::Rounding;
 use squares::Squares;
+pub(crate) use stored::Products;
 use stored::Stored;
 
 use crate::control::Control;
@@ -186,11 +187,9 @@ pub(crate) fn of_kernel<'a>(
     // If every pair of several classes is one working set, then every value is needed.
     let pairs_are_whole =
         usage.segments.len() > 3 && usage.largest_problem() <= tuning.largest_whole_problem;
-    let most_stored = usize::max(
-        if pairs_are_whole { tuning.most_stored_rows_of_pairs } else { 0 },
-        if worth_keeping { (tuning.stored_rows_per_operation * cost as f64) as usize } else { 0 },
-    );
-    if len <= most_stored.min(tuning.most_stored_rows) && (pairs_are_whole || !by_weights) {
+    let stores_pairs =
+        pairs_are_whole && len <= tuning.most_stored_rows_of_pairs.min(tuning.most_stored_rows);
+    if stores_pairs || (Stored::pays(len, cost, control) && (pairs_are_whole || !by_weights)) {
         control.recorder.path("stored matrix");
         return Ok(Box::new(Stored::new(kernel, packing, samples, control)?));
     }

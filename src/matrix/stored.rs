@@ -7,11 +7,69 @@ use super::{
     BlockRows, Costs, KernelMatrix, Precision, Rounding, Sums, Terms, fill_block, sum_rows,
 };
 use crate::control::Control;
-use crate::data::{Packing, RowSize, Subset, dot_product_chain, dot_products, zeros};
+use crate::data::{Origin, Packing, RowSize, Subset, dot_product_chain, dot_products, zeros};
 use crate::error::Result;
 use crate::kernel::{Evaluator, Kernel};
-use crate::parallel;
 use crate::simd::{Real, vectorized};
+use crate::{memory, parallel};
+
+/// The dot products of some samples, from which a kernel's values follow for every γ.
+#[derive(Clone)]
+pub(crate) struct Products {
+    values: Vec<f64>,
+    packing: Packing,
+    len: usize,
+    features: usize,
+}
+
+impl Products {
+    /// `None` unless the samples are dense, and the kernel's values can follow from their products.
+    fn new(
+        kernel: &Kernel,
+        packing: &Packing,
+        samples: Subset,
+        control: &Control,
+    ) -> Result<Option<Self>> {
+        if packing.origin().is_none()
+            || samples.matrix.sparsity().is_some()
+            || !kernel.may_follow_from_products()
+        {
+            return Ok(None);
+        }
+        let values = dot_products(samples.matrix, samples.rows, packing.origin(), control)?;
+        let (len, features) = (samples.len(), samples.matrix.columns());
+        Ok(Some(Self { values, packing: packing.clone(), len, features }))
+    }
+
+    /// For many fits on the same samples. It pays wherever each would compute its whole matrix, or
+    /// where one kernel matrix serves so many `uses` that each value is read again and again.
+    pub(crate) fn if_worth_sharing(
+        kernel: &Kernel,
+        samples: Subset,
+        linear_origin: Origin,
+        uses: usize,
+        control: &Control,
+    ) -> Result<Option<Self>> {
+        let packing = Packing::survey(samples.matrix, samples.rows, kernel.origin(linear_origin));
+        let tuning = &control.tuning.kernel;
+        let pays = samples.len() <= tuning.largest_small_problem
+            || (uses >= tuning.fewest_uses_of_stored_matrix
+                && samples.len() <= tuning.most_reused_rows)
+            || Stored::pays(samples.len(), kernel.cost(&packing), control);
+        if pays { Self::new(kernel, &packing, samples, control) } else { Ok(None) }
+    }
+
+    /// `None` if the products have too few digits for this γ.
+    pub(crate) fn kernel_matrix<'a>(
+        &self,
+        kernel: Kernel,
+        control: &'a Control<'a>,
+    ) -> Result<Option<Box<dyn KernelMatrix + 'a>>> {
+        memory::require(size_of_val(&self.values[..]))?;
+        let stored = Stored::from_products(kernel, self.clone(), control)?;
+        Ok(stored.map(|stored| Box::new(stored) as _))
+    }
+}
 
 pub(super) struct Stored<'a> {
     /// Row after row.
@@ -27,7 +85,9 @@ impl<'a> Stored<'a> {
         samples: Subset,
         control: &'a Control<'a>,
     ) -> Result<Self> {
-        if let Some(stored) = Self::from_products(kernel.clone(), &packing, samples, control)? {
+        if let Some(products) = Products::new(&kernel, &packing, samples, control)?
+            && let Some(stored) = Self::from_products(kernel.clone(), products, control)?
+        {
             return Ok(stored);
         }
         let (evaluator, factors) = Evaluator::with_packing(kernel, packing, samples, control)?;
@@ -42,27 +102,27 @@ impl<'a> Stored<'a> {
         Ok(Self { values, rounding: Rounding::of(&evaluator, factors)?, control })
     }
 
-    /// By one matrix product, which also gives the samples' lengths, if the kernel allows it.
+    /// Whether to store the matrix of `len` samples, where one value costs so many operations.
+    pub(super) fn pays(len: usize, cost: usize, control: &Control) -> bool {
+        let tuning = &control.tuning.kernel;
+        cost >= tuning.cheapest_cached_value
+            && len as f64 <= tuning.stored_rows_per_operation * cost as f64
+            && len <= tuning.most_stored_rows
+    }
+
+    /// From the dot products, which also give the samples' lengths, if they have the digits for it.
     fn from_products(
         kernel: Kernel,
-        packing: &Packing,
-        samples: Subset,
+        products: Products,
         control: &'a Control<'a>,
     ) -> Result<Option<Self>> {
-        let (len, features) = (samples.len(), samples.matrix.columns());
-        if packing.origin().is_none()
-            || samples.matrix.sparsity().is_some()
-            || !kernel.may_follow_from_products()
-        {
-            return Ok(None);
-        }
-        let mut values = dot_products(samples.matrix, samples.rows, packing.origin(), control)?;
+        let Products { mut values, packing, len, features } = products;
         let squares = Vec::from_iter(values.iter().copied().step_by(len + 1));
         let sizes =
             Vec::from_iter(squares.iter().map(|&square| RowSize { square, entries: features }));
         let farthest = control.tuning.kernel.farthest_by_stored_norms;
         let (evaluator, mut factors) =
-            Evaluator::of_sizes(kernel, packing.clone(), features, &sizes, farthest);
+            Evaluator::of_sizes(kernel, packing, features, &sizes, farthest);
         if !evaluator.follows_from_products() {
             return Ok(None);
         }

@@ -2,6 +2,7 @@
 
 use super::{Basis, Classes, DecisionFunction, Model, Support};
 use crate::error::{Result, ensure};
+use crate::formulation::Formulation;
 
 impl Model {
     pub(super) fn check(&self) -> Result<()> {
@@ -9,10 +10,14 @@ impl Model {
             (self.formulation, self.vector_count(), self.functions.len());
         formulation.check()?;
         ensure!(
-            formulation.is_classifier() == self.classes.is_some(),
+            formulation.is_classifier() == self.classes.is_some()
+                || (self.classes.is_none() && found > 1),
             "its classes do not suit {formulation:?}"
         );
-        let needed = self.classes().map_or(Ok(1), |classes| function_count(classes, vectors))?;
+        let targets =
+            if matches!(formulation, Formulation::OneClass { .. }) { 1 } else { found.max(1) };
+        let needed =
+            self.classes().map_or(Ok(targets), |classes| function_count(classes, vectors))?;
         ensure!(found == needed, "it has {found} decision functions, and needs {needed}");
         for function in &self.functions {
             check_function(function, vectors)?;

@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 use super::kernel_sums::KernelSums;
 use super::linear::linear_decisions;
-use super::{Basis, Model};
+use super::{Basis, Classes, DecisionFunction, Model};
+use crate::calibration::Sigmoid;
 use crate::control::Control;
 use crate::data::{ColumnSet, Compact, Matrix, PANEL, Subset, Values, zeros};
 use crate::error::{Result, ensure, invalid};
@@ -42,7 +43,7 @@ pub enum Output {
     Labels,
     /// The class number with the highest score.
     HighestScore,
-    /// The probability of each class.
+    /// The probability of each class, or of each of several labels.
     Probabilities,
 }
 
@@ -73,8 +74,8 @@ impl Model {
             (Output::Labels, None) if one_class => Ok(1),
             (Output::Labels | Output::HighestScore, Some(_)) => Ok(1),
             (Output::Scores, Some(classes)) => Ok(classes.len()),
-            (Output::Probabilities, Some(classes)) if self.functions[0].sigmoid.is_some() => {
-                Ok(classes.len())
+            (Output::Probabilities, classes) if self.functions[0].sigmoid.is_some() => {
+                Ok(classes.as_ref().map_or(self.functions.len(), Classes::len))
             }
             _ => Err(invalid!("this model was not fitted to give {output:?}")),
         }
@@ -123,6 +124,39 @@ impl Model {
             }
             None => job.by_given_values(queries, matrix.subset(&rows), &mut out),
         })?;
+        Ok(out)
+    }
+
+    /// A model that can only [read](Self::read_decisions) the decision values of so many `functions`.
+    pub(crate) fn reader(
+        formulation: Formulation,
+        classes: Option<Classes>,
+        functions: usize,
+        sigmoids: &[Sigmoid],
+    ) -> Self {
+        let function =
+            |k: usize| DecisionFunction { sigmoid: sigmoids.get(k).copied(), ..Default::default() };
+        Self::trusted(
+            formulation,
+            classes,
+            (0..functions).map(function).collect(),
+            Basis::Precomputed,
+            None,
+        )
+    }
+
+    /// The `output` of each query, from a table of their decision values.
+    pub(crate) fn read_decisions(
+        &self,
+        table: &mut [f64],
+        output: Output,
+        control: &Control,
+    ) -> Result<Vec<f64>> {
+        let width = self.width(output)?;
+        let mut out = zeros(table.len() / self.functions.len(), width)?;
+        if !out.is_empty() {
+            Job { model: self, output, width, cost: 0, control }.read(table, &mut out)?;
+        }
         Ok(out)
     }
 
@@ -347,6 +381,13 @@ impl Job<'_> {
         };
         match (self.output, &self.model.classes) {
             (Output::Decisions, _) => transpose(table, out),
+            (Output::Probabilities, None) => {
+                for (function, values) in self.model.functions.iter().zip(table.chunks_mut(lanes)) {
+                    let sigmoid = function.sigmoid.unwrap_or_default();
+                    values.iter_mut().for_each(|value| *value = sigmoid.probability(*value));
+                }
+                transpose(table, out);
+            }
             (_, None) => out
                 .iter_mut()
                 .zip(table)

@@ -104,6 +104,36 @@ pub(super) fn fit(py: Python, task: TaskSpec, run: Run) -> PyResult<PyModel> {
         .map(PyModel)
 }
 
+/// Fits a function to each of the `targets`, which are labels or values, in place of the task's own.
+#[pyfunction]
+pub(super) fn fit_each(
+    py: Python,
+    task: TaskSpec,
+    targets: Vec<TargetSpec>,
+    run: Run,
+) -> PyResult<PyModel> {
+    let targets = targets.iter().map(TargetSpec::parse).collect::<PyResult<Vec<_>>>()?;
+    task.with_task(|task, options| {
+        run.detached(py, |control| task.fit_each(&targets, &options, control))
+    })
+    .map(PyModel)
+}
+
+#[derive(FromPyObject)]
+pub(super) enum TargetSpec<'py> {
+    Values(PyReadonlyArray1<'py, f64>),
+    Labels(LabelSpec<'py>),
+}
+
+impl TargetSpec<'_> {
+    fn parse(&self) -> PyResult<Targets<'_>> {
+        Ok(match self {
+            Self::Values(values) => Targets::Values(values.as_slice()?),
+            Self::Labels(labels) => Targets::Classes(labels.parse()?),
+        })
+    }
+}
+
 /// The γ that a fit would use, once the data has passed its checks.
 #[pyfunction]
 pub(super) fn gamma(py: Python, task: TaskSpec, run: Run) -> PyResult<Option<f64>> {

@@ -10,7 +10,8 @@ use super::records::PyCertificate;
 use super::specs::LabelSpec;
 use crate::error::invalid;
 use crate::{
-    Basis, Formulation, Intercept, LinearLoss, LinearTask, Matrix, Model, Order, Penalty, Values,
+    Basis, Formulation, Intercept, LinearLoss, LinearTask, Matrix, Model, Order, Penalty, Sigmoid,
+    Values,
 };
 
 /// Python's flat weights, and intercepts.
@@ -45,6 +46,38 @@ pub(super) struct LinearSpec<'py> {
     start: Option<ModelSpec<'py>>,
 }
 
+impl LinearSpec<'_> {
+    /// Gives `work` the task, its `tol` and its `max_iter`.
+    pub(super) fn with_task<T>(
+        &self,
+        work: impl FnOnce(LinearTask, f64, Option<u64>) -> PyResult<T>,
+    ) -> PyResult<T> {
+        let LinearSpec { c, epsilon, squared, tol, max_iter, .. } = *self;
+        let loss = match (&self.labels, &self.values) {
+            (Some(labels), _) if self.crammer_singer => {
+                LinearLoss::CrammerSinger { labels: labels.parse()? }
+            }
+            (Some(labels), _) => LinearLoss::Hinge { labels: labels.parse()?, squared },
+            (None, Some(values)) => {
+                LinearLoss::Tube { values: values.as_slice()?, epsilon, squared }
+            }
+            (None, None) => return Err(invalid!("a task needs targets").into()),
+        };
+        let intercept = self.intercept_scaling.map_or(Intercept::Free, Intercept::Penalised);
+        let start = self.start.as_ref().map(ModelSpec::parse).transpose()?;
+        let task = LinearTask {
+            start: start.as_ref(),
+            samples: &self.table.matrix()?,
+            loss,
+            weights: self.weights.as_ref().map(|weights| weights.as_slice()).transpose()?,
+            c,
+            penalty: if self.l1 { Penalty::L1 } else { Penalty::L2 },
+            intercept: if self.fit_intercept { intercept } else { Intercept::Zero },
+        };
+        work(task, tol, max_iter)
+    }
+}
+
 #[pyclass(frozen, get_all, module = "svmrs._core")]
 pub(super) struct LinearFit {
     weights: Py<PyArray2<f64>>,
@@ -52,31 +85,18 @@ pub(super) struct LinearFit {
     /// The most iterations that one problem took.
     iterations: u64,
     certificate: PyCertificate,
+    /// Each function's slope and offset, if it is calibrated.
+    sigmoids: Vec<(f64, f64)>,
 }
 
 #[pyfunction]
 pub(super) fn fit_linear(py: Python, task: LinearSpec, run: Run) -> PyResult<LinearFit> {
-    let LinearSpec { c, epsilon, squared, tol, max_iter, .. } = task;
-    let loss = match (&task.labels, &task.values) {
-        (Some(labels), _) if task.crammer_singer => {
-            LinearLoss::CrammerSinger { labels: labels.parse()? }
-        }
-        (Some(labels), _) => LinearLoss::Hinge { labels: labels.parse()?, squared },
-        (None, Some(values)) => LinearLoss::Tube { values: values.as_slice()?, epsilon, squared },
-        (None, None) => return Err(invalid!("a task needs targets").into()),
-    };
-    let intercept = task.intercept_scaling.map_or(Intercept::Free, Intercept::Penalised);
-    let start = task.start.as_ref().map(ModelSpec::parse).transpose()?;
-    let task = LinearTask {
-        start: start.as_ref(),
-        samples: &task.table.matrix()?,
-        loss,
-        weights: task.weights.as_ref().map(|weights| weights.as_slice()).transpose()?,
-        c,
-        penalty: if task.l1 { Penalty::L1 } else { Penalty::L2 },
-        intercept: if task.fit_intercept { intercept } else { Intercept::Zero },
-    };
-    let model = run.detached(py, |control| task.fit(tol, max_iter, control))?;
+    let (model, sigmoids) = task.with_task(|task, tol, max_iter| {
+        run.detached(py, |control| {
+            let model = task.fit(tol, max_iter, control)?;
+            task.sigmoids(&model, tol, max_iter, control).map(|sigmoids| (model, sigmoids))
+        })
+    })?;
     let functions = model.functions().iter();
     let iterations =
         functions.clone().filter_map(|own| own.certificate).map(|own| own.iterations).max();
@@ -94,10 +114,12 @@ pub(super) fn fit_linear(py: Python, task: LinearSpec, run: Run) -> PyResult<Lin
         intercepts: intercepts.unbind(),
         iterations: iterations.unwrap_or(0),
         certificate,
+        sigmoids: sigmoids.iter().map(|sigmoid| (sigmoid.slope, sigmoid.offset)).collect(),
     })
 }
 
-/// A linear estimator as a model. It is a regression if there is an `epsilon`.
+/// A linear estimator as a model. It is a regression if there is an `epsilon`. With `several`
+/// targets, it has a function for each and no classes.
 #[pyfunction]
 pub(super) fn linear_model(
     weights: Table,
@@ -105,10 +127,20 @@ pub(super) fn linear_model(
     c: f64,
     epsilon: Option<f64>,
     certificate: Option<PyCertificate>,
+    sigmoids: Vec<(f64, f64)>,
+    several: bool,
 ) -> PyResult<PyModel> {
     let regression = epsilon.map(|epsilon| Formulation::Svr { c, epsilon });
     let formulation = regression.unwrap_or(Formulation::CSvc { c });
-    let model = Model::linear(formulation, &weights.matrix()?, &intercepts)?;
+    let weights = weights.matrix()?;
+    let plain =
+        Model::primal(formulation, weights.select(&weights.row_numbers())?, &intercepts, |_| None);
+    let (classes, mut functions) =
+        (plain.classes().filter(|_| !several).cloned(), plain.functions().to_vec());
+    for (function, (slope, offset)) in functions.iter_mut().zip(sigmoids) {
+        function.sigmoid = Some(Sigmoid { slope, offset });
+    }
+    let model = Model::new(formulation, classes, functions, plain.into_basis(), None)?;
     Ok(PyModel(model.with_certificate(certificate.map(Into::into))))
 }
 

@@ -114,7 +114,7 @@ mod _core {
     #[pymodule_export]
     use super::deploy::{assemble, projections, with_steps};
     #[pymodule_export]
-    use super::fit::{fit, gamma, gram};
+    use super::fit::{fit, fit_each, gamma, gram};
     #[pymodule_export]
     use super::io::{
         DataFile, ModelFile, PyExtras, format_data, format_model, pack, parse_data, parse_model,
@@ -127,7 +127,7 @@ mod _core {
     #[pymodule_export]
     use super::records::{Outline, PyCertificate, PyStatus};
     #[pymodule_export]
-    use super::search::search;
+    use super::search::run_batch;
 
     #[pymodule_export]
     const FORMAT_VERSION: u32 = crate::io::FORMAT_VERSION;

@@ -46,14 +46,7 @@ impl PyModel {
         run: Run,
         against_support: bool,
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        let output = match output {
-            "decisions" => Output::Decisions,
-            "scores" => Output::Scores,
-            "labels" => Output::Labels,
-            "highest score" => Output::HighestScore,
-            "probabilities" => Output::Probabilities,
-            _ => return Err(invalid!("there is no output named {output:?}").into()),
-        };
+        let output = parse_output(output)?;
         let matrix = queries.matrix()?;
         let queries = match self.0.basis() {
             Basis::Precomputed if against_support => Queries::AgainstSupport(&matrix),
@@ -162,4 +155,15 @@ impl PyModel {
         (values.into_pyarray(py), vectors.into_pyarray(py), starts.into_pyarray(py), shape)
             .into_bound_py_any(py)
     }
+}
+
+pub(super) fn parse_output(output: &str) -> crate::Result<Output> {
+    Ok(match output {
+        "decisions" => Output::Decisions,
+        "scores" => Output::Scores,
+        "labels" => Output::Labels,
+        "highest score" => Output::HighestScore,
+        "probabilities" => Output::Probabilities,
+        _ => return Err(invalid!("there is no output named {output:?}")),
+    })
 }

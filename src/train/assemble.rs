@@ -106,7 +106,7 @@ fn number_support(
 /// The function's terms by row. A sample's copies are filled to their bounds one after another, so
 /// that as few as possible are support vectors. Their sum is within a few roundings of the sample's
 /// coefficient, which the certificate allows for.
-fn share_among_copies(set: &TrainingSet, fitted: &Fitted) -> Vec<(u32, f64)> {
+pub(super) fn share_among_copies(set: &TrainingSet, fitted: &Fitted) -> Vec<(u32, f64)> {
     let mut terms = Vec::with_capacity(fitted.terms.len());
     for &(sample, coefficient) in &fitted.terms {
         let residue = 4.0 * f64::EPSILON * coefficient.abs();

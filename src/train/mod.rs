@@ -5,6 +5,8 @@ mod calibrate;
 mod linear;
 mod linear_kernel;
 mod set;
+mod several;
+mod shared;
 mod splits;
 mod task;
 mod trainer;
@@ -13,13 +15,14 @@ use std::mem::discriminant;
 
 use foldhash::HashMap;
 
-use calibrate::Calibrator;
+pub(crate) use calibrate::Calibrator;
 pub use linear::{LinearLoss, LinearTask};
 pub(crate) use set::TrainingSet;
+use shared::SetSolver;
+pub(crate) use shared::SharedRows;
 pub(crate) use splits::Posed;
-pub(crate) use task::check_weights;
 pub use task::{Labels, Options, Targets, Task};
-pub(crate) use trainer::Trainer;
+pub(crate) use trainer::{Trainer, linear_origin};
 
 use crate::control::Control;
 use crate::error::Result;
@@ -43,10 +46,13 @@ impl Task<'_> {
                 (backend.kernel(&set.rows, &set.weights)?, Budget::new(options.cache_bytes));
             let trainer =
                 Trainer::new(&*backend, &set, kernel.clone(), self.formulation, budget, control)?;
-            let (formulations, fitted) = self.solve_all(&set, &trainer, options.settings())?;
+            let (solver, settings) = (SetSolver::new(&trainer), options.settings());
+            control.report(|progress| progress.problems = set.splits().len());
+            let start = |problem: &mut Problem, index| self.warm_start(problem, &set, index);
+            let (formulations, fitted) = self.solve_all(&set, &solver, settings, start)?;
             let sigmoids = match Calibrator::new(self, &*backend, &set) {
                 Some(calibrator) => {
-                    calibrator.sigmoids(&trainer, &formulations, &fitted, options.settings())?
+                    calibrator.sigmoids(&solver, &formulations, &fitted, settings)?
                 }
                 None => Vec::new(),
             };
@@ -67,24 +73,25 @@ impl Task<'_> {
         })
     }
 
-    /// The function of each split, and the formulation that it is the optimum of.
+    /// The function of each split, and the formulation that it is the optimum of. `start` may give
+    /// the problem of each numbered split a starting point.
     ///
     /// If only some splits of a ν-SVC have no margin, those few get a larger ν, so that one pair of
     /// overlapping classes does not cost the caller the whole model.
-    fn solve_all(
+    pub(crate) fn solve_all(
         &self,
         set: &TrainingSet,
-        trainer: &Trainer,
+        trainer: &SetSolver,
         settings: Settings,
+        start: impl Fn(&mut Problem, usize) + Sync,
     ) -> Result<(Vec<Formulation>, Vec<Fitted>)> {
         let (splits, control) = (set.splits(), trainer.control);
-        control.report(|progress| progress.problems = splits.len());
         let attempts = parallel::map(splits.into_iter().enumerate(), |(index, split)| {
             let mut problem = match set.pose(self.formulation, split) {
                 Posed::Problem(problem) => problem,
                 Posed::Constant(value) => return Ok(Ok(Fitted::constant(value))),
             };
-            self.warm_start(&mut problem, set, index);
+            start(&mut problem, index);
             let fitted = trainer.try_solve(&problem, settings)?;
             control.report(|progress| progress.solved += 1);
             Ok(fitted.ok_or(problem))
@@ -95,7 +102,7 @@ impl Task<'_> {
             Err(problem) if any_margin && !problem.larger_nus().is_empty() => {
                 with_larger_nu(problem, trainer, settings)
             }
-            Err(problem) => Err(problem.no_margin(&trainer.smo(settings))),
+            Err(problem) => Err(trainer.no_margin(&problem, settings)),
         })?;
         Ok(solved.into_iter().unzip())
     }
@@ -104,11 +111,14 @@ impl Task<'_> {
     fn warm_start(&self, problem: &mut Problem, set: &TrainingSet, index: usize) {
         let shape =
             |classes: Option<&Classes>| classes.map(|classes| (classes.len(), classes.is_paired()));
-        let Some((model, support)) = self.start.and_then(|model| Some((model, model.support()?)))
-        else {
-            return;
-        };
-        if shape(model.classes()) == shape(set.classes.as_ref())
+        if self.start.is_some_and(|model| shape(model.classes()) == shape(set.classes.as_ref())) {
+            self.start_from_function(problem, set, index);
+        }
+    }
+
+    /// The same, whatever that function was fitted to.
+    fn start_from_function(&self, problem: &mut Problem, set: &TrainingSet, index: usize) {
+        if let Some((model, support)) = self.start.and_then(|model| Some((model, model.support()?)))
             && discriminant(&model.formulation()) == discriminant(&self.formulation)
         {
             let terms = model.functions()[index].terms.iter();
@@ -124,7 +134,7 @@ impl Task<'_> {
 /// If no ν gives a margin, the classes have the same mean, and the heavier one is the best guess.
 fn with_larger_nu(
     mut problem: Problem,
-    trainer: &Trainer,
+    trainer: &SetSolver,
     settings: Settings,
 ) -> Result<(Formulation, Fitted)> {
     let mut found = None;

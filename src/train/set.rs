@@ -63,12 +63,7 @@ impl TrainingSet {
         let weights = total_weights(&copies, &copy_starts);
         let start = |class| rows.partition_point(|&row| class_of(row) < class) as u32;
         let class_starts: Vec<u32> = (0..=costs.len()).map(start).collect();
-        let classes = labels.map(|labels| Classes {
-            multiclass: labels.multiclass,
-            present: class_starts.windows(2).map(|span| span[0] < span[1]).collect(),
-            support_counts: Vec::new(),
-            tie_order: Vec::new(),
-        });
+        let classes = labels.map(|labels| classes_at(labels, &class_starts));
         let targets = rows.iter().map(|&row| target(row)).collect();
         let set =
             Self { rows, weights, targets, copies, copy_starts, class_starts, costs, classes };
@@ -76,41 +71,28 @@ impl TrainingSet {
         Ok(set)
     }
 
-    /// The set of every row, whatever the task's weights.
-    pub(crate) fn of_every_row(
-        task: &Task,
-        backend: &dyn Backend,
-        control: &Control,
-    ) -> Result<Self> {
-        let ones = vec![1.0; task.labels().map_or(0, |labels| labels.class_weights.len())];
-        let labels = task.labels().map(|labels| Labels { class_weights: &ones, ..labels });
-        Self::new(
-            &Task {
-                weights: None,
-                targets: labels.map_or(task.targets, Targets::Classes),
-                ..*task
-            },
-            backend,
-            control,
-        )
+    /// The set in which each of so many `rows` is a sample of weight 1, without a target.
+    pub(super) fn unmerged(rows: usize, labels: Option<Labels>) -> Self {
+        let count = labels.map_or(1, |labels| labels.class_weights.len());
+        let class_of = |row: usize| labels.map_or(0, |labels| labels.labels[row] as usize);
+        let (ordered, class_starts) = group(&Vec::from_iter(0..rows as u32), class_of, count);
+        Self {
+            copies: ordered.iter().map(|&row| (row, 1.0)).collect(),
+            copy_starts: (0..=rows as u32).collect(),
+            rows: ordered,
+            weights: vec![1.0; rows],
+            targets: vec![1.0; rows],
+            costs: vec![1.0; count],
+            classes: labels.map(|labels| classes_at(labels, &class_starts)),
+            class_starts,
+        }
     }
 
-    /// The same samples with other weights by row, which may be zero, and other factors on C.
-    pub(crate) fn reweighted(&self, weights: &[f64], costs: &[f64]) -> Result<Self> {
-        let mut set = Self { costs: costs.to_vec(), ..self.clone() };
-        set.copies.iter_mut().for_each(|copy| copy.1 = weights[copy.0 as usize]);
-        set.weights = total_weights(&set.copies, &set.copy_starts);
-        let present = (0..costs.len()).filter(|&class| !set.is_absent(class)).count();
-        ensure!(present > 0, "all sample weights are zero in a fold");
-        ensure!(present > 1 || self.classes.is_none(), "in a fold, {}", super::task::ONE_CLASS);
-        Ok(set)
-    }
-
-    pub(crate) fn sample_of_each_row(&self) -> Vec<u32> {
-        let mut samples =
-            vec![0; self.copies.iter().map(|copy| copy.0 as usize + 1).max().unwrap_or(0)];
+    /// The sample of each of so many `rows`, if it has any weight.
+    pub(crate) fn sample_of_each_row(&self, rows: usize) -> Vec<Option<u32>> {
+        let mut samples = vec![None; rows];
         for sample in 0..self.rows.len() as u32 {
-            self.copies_of(sample).for_each(|copy| samples[copy.0 as usize] = sample);
+            self.copies_of(sample).for_each(|copy| samples[copy.0 as usize] = Some(sample));
         }
         samples
     }
@@ -119,7 +101,7 @@ impl TrainingSet {
         self.costs[class] == 0.0 || self.weights[self.samples_of(class)].iter().all(|&w| w == 0.0)
     }
 
-    fn check_classes(&self, formulation: Formulation) -> Result<()> {
+    pub(crate) fn check_classes(&self, formulation: Formulation) -> Result<()> {
         let Some(classes) = &self.classes else { return Ok(()) };
         let total = |class| self.weights[self.samples_of(class)].iter().sum::<f64>();
         let totals: Vec<f64> = (0..classes.len()).map(total).filter(|&total| total > 0.0).collect();
@@ -145,6 +127,15 @@ impl TrainingSet {
         let [start, end] = [0, 1].map(|k| self.copy_starts[sample as usize + k] as usize);
         let cost = self.costs[self.class_of(sample)];
         self.copies[start..end].iter().map(move |&(row, weight)| (row, weight * cost))
+    }
+}
+
+fn classes_at(labels: Labels, class_starts: &[u32]) -> Classes {
+    Classes {
+        multiclass: labels.multiclass,
+        present: class_starts.windows(2).map(|span| span[0] < span[1]).collect(),
+        support_counts: Vec::new(),
+        tie_order: Vec::new(),
     }
 }
 

@@ -88,7 +88,15 @@ impl Options {
     }
 }
 
-impl Task<'_> {
+impl<'a> Task<'a> {
+    /// The same task with other class weights, if it has classes.
+    pub(crate) fn with_class_weights(mut self, class_weights: &'a [f64]) -> Self {
+        if let Targets::Classes(labels) = &mut self.targets {
+            labels.class_weights = class_weights;
+        }
+        self
+    }
+
     /// A rough count of the arithmetic that threads could share.
     pub(crate) fn operations(&self) -> f64 {
         (self.samples.len() as f64).powi(2) * self.samples.shared_cost() as f64
@@ -168,7 +176,7 @@ pub(super) fn check_values(values: &[f64], rows: usize) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn check_weights(name: &str, weights: &[f64], rows: usize) -> Result<()> {
+fn check_weights(name: &str, weights: &[f64], rows: usize) -> Result<()> {
     check_len(name, weights.len(), rows)?;
     for (index, weight) in weights.iter().enumerate() {
         ensure!(

@@ -10,7 +10,7 @@ use crate::data::Origin;
 use crate::error::Result;
 use crate::formulation::{Fitted, Formulation, Problem};
 use crate::kernel::Kernel;
-use crate::matrix::{Budget, Usage};
+use crate::matrix::{Budget, Terms, Usage};
 use crate::memory;
 use crate::solver::smo::{Settings, Smo, Workspace};
 
@@ -38,11 +38,7 @@ impl<'a> Trainer<'a> {
             Some(classes) if classes.is_paired() => set.class_starts.clone(),
             _ => vec![0, set.rows.len() as u32],
         };
-        // Only where the coefficients sum to zero does the intercept make up for a change of origin.
-        let linear_origin = match formulation {
-            Formulation::OneClass { .. } => Origin::Zero,
-            _ => Origin::Central,
-        };
+        let linear_origin = linear_origin(formulation);
         let usage = Usage { segments, budget, linear_origin };
         let workspace = control
             .recorder
@@ -78,17 +74,28 @@ impl<'a> Trainer<'a> {
         }
     }
 
-    pub(crate) fn solve(&self, problem: &Problem, settings: Settings) -> Result<Fitted> {
-        self.try_solve(problem, settings)?.ok_or_else(|| problem.no_margin(&self.smo(settings)))
-    }
-
-    /// A function's decision values at ascending samples, in the precision that it was solved in.
-    pub(crate) fn decisions(&self, fitted: &Fitted, samples: &[u32]) -> Result<Vec<f64>> {
+    /// The decision values at ascending samples of a function with these `terms`, in the precision
+    /// that it was solved in.
+    pub(super) fn decisions(
+        &self,
+        fitted: &Fitted,
+        terms: &Terms,
+        samples: &[u32],
+    ) -> Result<Vec<f64>> {
         let sums = match (&self.linear, &fitted.weights) {
-            _ if fitted.terms.is_empty() || samples.is_empty() => vec![0.0; samples.len()],
+            _ if terms.is_empty() || samples.is_empty() => vec![0.0; samples.len()],
             (Some(linear), Some(weights)) => linear.products(weights, samples),
-            _ => self.workspace.matrix().sums(fitted.precision, &fitted.terms, samples)?.values,
+            _ => self.workspace.matrix().sums(fitted.precision, terms, samples)?.values,
         };
         Ok(sums.into_iter().map(|sum| sum + fitted.intercept).collect())
+    }
+}
+
+/// The point from which a linear kernel may be measured. Only where the coefficients sum to zero
+/// does the intercept make up for a change of origin.
+pub(crate) fn linear_origin(formulation: Formulation) -> Origin {
+    match formulation {
+        Formulation::OneClass { .. } => Origin::Zero,
+        _ => Origin::Central,
     }
 }

@@ -24,6 +24,10 @@ thresholds! {
         /// With many small classes, storing them all beats computing each pair's
         /// block while the matrix fits the processor's last cache.
         most_stored_rows_of_pairs: usize = 1200,
+        /// A batch also stores the matrix of narrow samples if this many folds share it, as in
+        /// leave-one-out, and it has at most this many rows. It then fits in the last-level cache.
+        fewest_uses_of_stored_matrix: usize = 100,
+        most_reused_rows: usize = 2048,
 
         /// A cached batch of rows is kept for this many lookups after its last use. The solver
         /// visits its rows in cycles, so a younger batch is just what it will need next.

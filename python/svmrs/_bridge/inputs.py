@@ -136,7 +136,7 @@ def features(estimator: Any, X: Data, *, reset: bool, keep_bytes: bool = False) 
     return table
 
 
-def _column(y: Data, owner: object) -> NDArray[Any]:
+def as_column(y: Data, owner: object) -> NDArray[Any]:
     if y is None:
         name = getattr(owner, "__name__", type(owner).__name__)
         raise ValueError(f"{name} requires y to be passed, but the target y is None")
@@ -152,12 +152,12 @@ def as_numbers(values: Data, name: str) -> Floats:
 
 
 def as_values(y: Data, owner: object) -> Floats:
-    return as_numbers(_column(y, owner), "y")
+    return as_numbers(as_column(y, owner), "y")
 
 
 def as_labels(y: Data, owner: object) -> tuple[NDArray[Any], NDArray[np.uint32]]:
     """The sorted classes, and each row's index among them."""
-    y = _column(y, owner)
+    y = as_column(y, owner)
     if y.dtype.kind == "f" and not np.isfinite(y).all():
         row = np.flatnonzero(~np.isfinite(y))[0]
         raise ValueError(f"y contains {'NaN' if np.isnan(y[row]) else 'infinity'} at row {row}")

@@ -1,6 +1,6 @@
 """Type names shared by the package, and the records that the Rust core reads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -146,6 +146,8 @@ class Task(NamedTuple):
     weights: Floats | None = None
     start: Any = None
     """The core's model to start from."""
+    several: Sequence[Floats | LabelSpec] = ()
+    """The targets, if there is more than one. They replace the labels or values."""
 
 
 class LinearTask(NamedTuple):
@@ -163,3 +165,4 @@ class LinearTask(NamedTuple):
     crammer_singer: bool = False
     l1: bool = False
     start: tuple[Floats, Floats] | None = None
+    several: Sequence[Floats | LabelSpec] = ()

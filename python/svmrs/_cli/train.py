@@ -7,13 +7,11 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .. import _core
-from .._bridge.notices import model_notices
+from .._bridge.notices import model_notices, status_notices
 from .._bridge.parameters import FINITE, LIBSVM_KERNELS, NOT_NEGATIVE, integer
 from .._bridge.progress import progress_bar
 from .._bridge.records import (
@@ -30,6 +28,7 @@ from .._bridge.records import (
 )
 from .._core import DataFile, Extras
 from .._io.files import integer_labels, read_data, write
+from .._selection.batch import Batch, Fold, run_batch
 from . import report
 from .options import TYPES, Parser, check_output, checked
 
@@ -165,52 +164,27 @@ class _Problem:
         rows = np.random.default_rng(0).permutation(count)
         if self.labels:
             rows = rows[np.argsort(self.targets[rows], kind="stable")]
-        predicted = np.empty(count)
-        for fold in range(min(folds, count)):
-            predicted[rows[fold::folds]] = self._predict_held_out(rows[fold::folds])
-        return predicted
-
-    def _predict_held_out(self, held: NDArray[np.intp]) -> Floats:
-        weights = np.ones(len(self.targets))
-        weights[held] = 0
-        task, output = self.task._replace(weights=weights), "labels"
-        if classes := task.labels:
-            counted = classes.class_weights > 0
-            sizes = np.bincount(classes.labels)[counted]
-            left = np.bincount(classes.labels, weights) * counted
-            if len(sizes) > 1 and np.count_nonzero(left) == 1:
-                # The fold holds every row of the other classes. As in svm-train, this one wins.
-                return np.full(len(held), float(self.labels[left.argmax()]))
-            name, C, nu, epsilon = task.formulation
-            if name == "NuSVC" and nu <= _largest_nu(sizes):
-                # A nu that suits the file may be too large for what a fold leaves of a small class.
-                nu = min(nu, _largest_nu(left[left > 0]))
-                task = task._replace(formulation=FormulationSpec(name, C, nu, epsilon))
-        if self.regression:
-            output = "decisions"
-        elif self.options.probability:
-            output = "probabilities"
-        run = Run(self.options.n_jobs)
-        found = self.fit(task).predict(_take(self.table, held), output, run)
+        splits = [Fold(None, rows[k::folds].astype(np.uint32)) for k in range(min(folds, count))]
+        calibrated = self.labels and self.options.probability
+        output = "decisions" if self.regression else "probabilities" if calibrated else "labels"
+        with _progress(self.options) as show:
+            run = Run(self.options.n_jobs, progress=show)
+            # The folds are lenient, so the file as a whole must pass a fit's checks first.
+            _core.gamma(self.task, run)
+            trials = run_batch(Batch(self.task, splits, [output], lenient=True), run)
+        if trials.failure:
+            raise ValueError(trials.failure)
+        name, reached = TYPES[self.options.type], f"a KKT violation of {trials.worst.violation:.3g}"
+        parameters = vars(self.options) | {"overlapping": "in a fold some classes overlap"}
+        for notice in status_notices(name, trials.worst.status, reached, parameters):
+            warnings.warn(notice.text, stacklevel=1)
+        order = np.concatenate([fold.held_out for fold in splits]).argsort()
+        found: Floats = trials.outputs[0][0, order]
         if not self.labels:
             return found.ravel()
-        numbers = found.argmax(axis=1) if output == "probabilities" else found.ravel().astype(int)
-        return np.take(self.labels, numbers).astype(float)
-
-
-def _largest_nu(class_sizes: NDArray[Any]) -> float:
-    """The largest nu that is feasible for every pair of classes."""
-    return float(2 * class_sizes.min() / (class_sizes.min() + class_sizes.max()))
-
-
-def _take(table: Table, rows: NDArray[np.intp]) -> Table:
-    if not isinstance(table, tuple):
-        return table[rows]
-    values, indices, starts, shape = table
-    lengths = starts[rows + 1] - starts[rows]
-    ends = np.cumsum(lengths)
-    places = np.arange(ends[-1]) + np.repeat(starts[rows + 1] - ends, lengths)
-    return values[places], indices[places], np.append(0, ends), (len(rows), shape[1])
+        numbers = found.argmax(axis=1) if calibrated else found.ravel().astype(int)
+        labels: Floats = np.array(self.labels, float)[numbers]
+        return labels
 
 
 def _kernel_matrix(data: DataFile, name: str) -> tuple[Floats, list[int]]:

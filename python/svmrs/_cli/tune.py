@@ -103,7 +103,7 @@ def _each(rule: Rule) -> Rule:
 def _search(options: Namespace) -> Any:
     from sklearn.model_selection import KFold, StratifiedKFold
 
-    from .._selection.search import SVCCV, SVRCV
+    from .._selection.estimators import SVCCV, SVRCV
 
     shared = {
         "Cs": options.C,

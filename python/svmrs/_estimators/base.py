@@ -21,6 +21,7 @@ from .._bridge.notices import Notice, status_notices
 from .._bridge.parameters import RULES, Rule, check_parameters
 from .._bridge.progress import progress_bar
 from .._bridge.records import Run
+from .._bridge.several_targets import refuse_several_targets
 
 _PARAMETERS = """
     max_time : float or None, default=None
@@ -110,20 +111,16 @@ class Estimator(BaseEstimator):
     def _predictor(self) -> Any:
         """The fitted estimator that does the predicting: this one, or a search's best."""
         check_is_fitted(self)
+        refuse_several_targets(self)
         return self
 
     def _core_model(self) -> _core.Model:
         """The model of a fitted estimator that does its own predicting."""
         raise NotImplementedError
 
-    def _threads(self) -> int | None:
-        if self.n_jobs is None or self.n_jobs > 0:
-            return self.n_jobs
-        return max(1, _core.available_threads() + 1 + self.n_jobs)
-
     def _run(self) -> Run:
         """For a call that has no time limit and shows no progress."""
-        return Run(self._threads(), thresholds=self._thresholds)
+        return Run(threads_for(self.n_jobs), thresholds=self._thresholds)
 
     def _iteration_limit(self) -> int | None:
         return None if self.max_iter == -1 else self.max_iter
@@ -141,7 +138,9 @@ class Estimator(BaseEstimator):
             }
             vars(self).pop("compression_", None)
             self.fit_stats_: dict[str, Any] = {}
-            run = Run(self._threads(), self.max_time, None, self._thresholds, self.fit_stats_)
+            run = Run(
+                threads_for(self.n_jobs), self.max_time, None, self._thresholds, self.fit_stats_
+            )
             if self.verbose:
                 with progress_bar(type(self).__name__, self.tol) as show:
                     yield run._replace(progress=show)
@@ -160,6 +159,12 @@ class Estimator(BaseEstimator):
         for text, about_convergence in notices:
             category = ConvergenceWarning if about_convergence else UserWarning
             warnings.warn(text, category, stacklevel=stacklevel)
+
+
+def threads_for(n_jobs: int | None) -> int | None:
+    if n_jobs is None or n_jobs > 0:
+        return n_jobs
+    return max(1, _core.available_threads() + 1 + n_jobs)
 
 
 def _skl2onnx_hooks() -> Any:

@@ -5,14 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
-from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
-from sklearn.utils.metaestimators import available_if
+from sklearn.utils import ClassifierTags, Tags
 
 from .._bridge.inputs import as_labels, class_weights
 from .._bridge.records import Data, Floats, LabelSpec
+from .._bridge.several_targets import has_columns, has_several_targets, several_labels
 from .kernel_machine import KernelChoice, KernelMachine
+from .probabilities import CalibratedMixin
 
 _PARAMETERS = """
     class_weight : dict, "balanced" or None, default=None
@@ -30,14 +29,12 @@ _PARAMETERS = """
 """
 
 
-class KernelClassifier(ClassifierMixin, KernelMachine):
+class KernelClassifier(CalibratedMixin, KernelMachine):
     _documented = KernelMachine._documented | {"classifier": _PARAMETERS}
     class_weight: Mapping[Any, float] | str | None
     multi_class: str
     decision_function_shape: str
     break_ties: bool
-    probability: bool
-    random_state: int | np.random.RandomState | None
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit to samples X of the classes y. Weight k is k copies of a row, and 0 its absence."""
@@ -47,7 +44,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
     def _targets(self, y: Data, weights: Floats | None) -> dict[str, Any]:
         self.classes_, labels = as_labels(y, self)
         self.class_weight_ = class_weights(self.class_weight, self.classes_, labels, weights)
-        seed = check_random_state(self.random_state).randint(2**31) if self._calibrates() else None
+        seed = self._calibration_seed()
         return {"labels": LabelSpec(labels, self.class_weight_, self.multi_class == "ovr", seed)}
 
     def _publish(self) -> None:
@@ -56,7 +53,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         if order := self._model.tie_order():
             self.tie_order_ = np.array(order)
         self.probA_, self.probB_ = -np.array(self._model.sigmoids()).reshape(-1, 2).T
-        if len(self.classes_) == 2:
+        if len(self.probB_) == 1:
             # With two classes, LIBSVM's sigmoid is for the first class and ours for the second.
             self.probB_ = -self.probB_
 
@@ -67,6 +64,8 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         ``decision_function_shape="ovo"``.
         """
         self._fitted()
+        if has_several_targets(self):
+            return self._predict(X, "decisions")
         if len(self.classes_) == 2:
             return self._predict(X, "decisions").ravel()
         if self.decision_function_shape == "ovr":
@@ -76,40 +75,22 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         return self._predict(X, "decisions")
 
     def predict(self, X: Data) -> NDArray[Any]:
-        """Return the class of each sample."""
+        """Return the class of each sample, or an indicator of its labels."""
+        if has_several_targets(self):
+            return (self._predict(X, "decisions") > 0).astype(int)
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         labels = self._predict(X, "highest score" if self.break_ties else "labels")
         return self.classes_.take(labels.ravel().astype(np.intp))
 
-    def _calibrates(self) -> bool:
-        return bool(self.probability) and not isinstance(self.probability, str)
-
-    def _has_probabilities(self) -> bool:
-        if not (self._calibrates() or len(getattr(self, "probA_", ()))):
-            raise AttributeError("predict_proba is not available when probability=False")
-        return True
-
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Data) -> Floats:
-        """Return the (n_samples, n_classes) probabilities. It needs ``probability=True``."""
-        self._fitted()
-        if not len(self.probA_):
-            raise NotFittedError(
-                "predict_proba is not available when fitted with probability=False"
-            )
+    def _probabilities(self, X: Data) -> Floats:
         return self._predict(X, "probabilities")
-
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_log_proba(self, X: Data) -> Floats:
-        """Return the logarithm of predict_proba."""
-        with np.errstate(divide="ignore"):
-            logarithms: Floats = np.log(self.predict_proba(X))
-        return logarithms
 
 
 class SVC(KernelClassifier):
     """Support vector classification.
+
+    y may be a multilabel indicator. Each label then has its own machine, on one kernel matrix.
 
     Parameters
     ----------
@@ -145,6 +126,19 @@ class SVC(KernelClassifier):
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self._set_parameters(locals())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
+        tags.classifier_tags = ClassifierTags(multi_label=True)
+        return tags
+
+    def _targets(self, y: Data, weights: Floats | None) -> dict[str, Any]:
+        if not has_columns(y):
+            vars(self).pop("n_outputs_", None)
+            return super()._targets(y, weights)
+        several = several_labels(self, y, weights, self._calibration_seed())
+        self.class_weight_ = np.array([label.class_weights for label in several])
+        return {"several": several}
 
 
 class NuSVC(KernelClassifier):

@@ -87,6 +87,8 @@ _PARAMETERS = """
         The solver's steps.
     fit_status_ : int
         0 if the fit converged, and 1 if it warned.
+    n_outputs_ : int
+        The number of targets, if y had several. Each is then one problem.
     {stats}
 """
 
@@ -125,7 +127,10 @@ class KernelMachine(Estimator):
         with self._fitting() as run:
             task, samples = self._task(X, y, sample_weight)
             start = vars(self).get("_model") if self.warm_start else None
-            self._model = _core.fit(task._replace(start=start), run)
+            task = task._replace(start=start)
+            self._model = (
+                _core.fit_each(task, task.several, run) if task.several else _core.fit(task, run)
+            )
             self._function = None
             if samples is not None:
                 support = copy.deepcopy(samples.take(self._model.support()))
@@ -206,7 +211,7 @@ class KernelMachine(Estimator):
         self.intercept_ = model.intercepts()
         self.gamma_ = model.outline().gamma
         self.n_iter_: Any = model.iterations()
-        if not hasattr(self, "classes_"):
+        if not hasattr(self, "classes_") and len(self.n_iter_) == 1:
             self.n_iter_ = int(self.n_iter_[0])
         # An imported model has no certificate.
         unknown = _core.Certificate(_core.Status.CONVERGED, np.nan, np.nan, np.nan, 0)

@@ -1,12 +1,14 @@
 """LinearSVC, LinearSVR and l1_min_c."""
 
+import time
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import check_array
+from sklearn.base import RegressorMixin
+from sklearn.utils import ClassifierTags, Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _core
@@ -23,9 +25,11 @@ from .._bridge.inputs import (
     shape_of,
 )
 from .._bridge.parameters import BOOLEAN, NONE, POSITIVE, RULES, check_parameters, one_of
-from .._bridge.records import Data, Floats, LabelSpec, LinearTask
+from .._bridge.records import Data, Floats, LabelSpec, LinearTask, Run
+from .._bridge.several_targets import has_several_targets, several_labels, several_values
 from .._migrations import linear_certificate
 from .base import Estimator
+from .probabilities import CalibratedMixin
 
 _PARAMETERS = """
     C : float, default=1.0
@@ -43,7 +47,7 @@ _PARAMETERS = """
         The most epochs and Newton steps for each problem; -1 is no limit.
     {running}
     dual, random_state
-        Accepted and without effect: the method follows the data, and the result is not random.
+        They have no effect on the weights: the method follows the data, and is not random.
 
     Attributes
     ----------
@@ -80,32 +84,45 @@ class LinearMachine(Estimator):
 
     def _fit(self, X: Data, y: Data, sample_weight: Data) -> None:
         with self._fitting() as run:
-            table = by_rows(features(self, X, reset=True), _WIDEST_FORTRAN, self._run())
-            rows = shape_of(table)[0]
-            weights = as_weights(sample_weight, rows)
-            task = LinearTask(
-                table=table,
-                weights=weights,
-                c=self.C,
-                squared=self.loss.startswith("squared"),
-                fit_intercept=bool(self.fit_intercept),
-                intercept_scaling=self.intercept_scaling,
-                tol=self.tol,
-                max_iter=self._iteration_limit(),
-                start=self._model() if self.warm_start and "coef_" in vars(self) else None,
-                **self._targets(y, weights),
+            task = self._task(X, y, sample_weight)
+            task = task._replace(
+                start=self._model() if self.warm_start and "coef_" in vars(self) else None
             )
-            fit = _core.fit_linear(task, run)
-            self.coef_: Data = fit.weights if task.labels else fit.weights[0]
+            fit = _fit_each(task, run) if task.several else _core.fit_linear(task, run)
+            self.coef_: Data = fit.weights if task.values is None else fit.weights[0]
             self.intercept_, self.n_iter_ = fit.intercepts, fit.iterations
+            self._keep_sigmoids(fit.sigmoids)
             self._certificate = certificate = fit.certificate
             self.objective_, self.duality_gap_ = certificate.objective, certificate.duality_gap
         reached = f"a relative duality gap of {certificate.violation:.3g}"
         self._warn_unless_converged(certificate.status, reached)
 
+    def _task(self, X: Data, y: Data, sample_weight: Data) -> LinearTask:
+        """The fit as the core reads it."""
+        table = by_rows(features(self, X, reset=True), _WIDEST_FORTRAN, self._run())
+        rows = shape_of(table)[0]
+        weights = as_weights(sample_weight, rows)
+        return LinearTask(
+            table=table,
+            weights=weights,
+            c=self.C,
+            squared=self.loss.startswith("squared"),
+            fit_intercept=bool(self.fit_intercept),
+            intercept_scaling=self.intercept_scaling,
+            tol=self.tol,
+            max_iter=self._iteration_limit(),
+            **self._targets(y, weights),
+        )
+
     def _targets(self, y: Data, weights: Floats | None) -> dict[str, Any]:
         """The fields of the task that depend on the kind of target."""
         raise NotImplementedError
+
+    def _keep_sigmoids(self, sigmoids: list[tuple[float, float]]) -> None:
+        vars(self).pop("probA_", None)
+        vars(self).pop("probB_", None)
+        if sigmoids:
+            self.probA_, self.probB_ = -np.array(sigmoids).T
 
     def _dense_coef(self) -> Data:
         if "coef_" not in vars(self):
@@ -122,8 +139,17 @@ class LinearMachine(Estimator):
         intercepts = (np.zeros(shape_of(weights)[0]) + self.intercept_).tolist()
         given = self._fit_params
         certificate = vars(self).get("_certificate") or linear_certificate(self)
+        sigmoids = (
+            list(zip(-self.probA_, -self.probB_, strict=True)) if "probA_" in vars(self) else []
+        )
         return _core.linear_model(
-            weights, intercepts, given["C"], given.get("epsilon"), certificate
+            weights,
+            intercepts,
+            given["C"],
+            given.get("epsilon"),
+            certificate,
+            sigmoids,
+            has_several_targets(self),
         )
 
     def _decisions(self, X: Data) -> Floats:
@@ -132,8 +158,31 @@ class LinearMachine(Estimator):
         return decisions.ravel() if decisions.shape[1] == 1 else decisions
 
 
-class LinearSVC(ClassifierMixin, LinearMachine):
+def _fit_each(task: LinearTask, run: Run) -> Any:
+    """A fit for each of several targets, in the form of one."""
+    fits, deadline = [], time.monotonic() + (run.max_time or 0)
+    for target in task.several:
+        own: dict[str, Any] = {"labels" if isinstance(target, LabelSpec) else "values": target}
+        left = run.max_time and max(deadline - time.monotonic(), 1e-9)
+        fits.append(_core.fit_linear(task._replace(start=None, **own), run._replace(max_time=left)))
+    certificates = [fit.certificate for fit in fits]
+    worst = max(certificates, key=lambda own: (int(own.status), own.violation))
+    objective, gap = np.sum([(own.objective, own.duality_gap) for own in certificates], axis=0)
+    return SimpleNamespace(
+        weights=np.vstack([fit.weights.ravel() for fit in fits]),
+        intercepts=np.concatenate([fit.intercepts for fit in fits]),
+        iterations=max(fit.iterations for fit in fits),
+        certificate=_core.Certificate(
+            worst.status, worst.violation, objective, gap, worst.iterations
+        ),
+        sigmoids=[sigmoid for fit in fits for sigmoid in fit.sigmoids],
+    )
+
+
+class LinearSVC(CalibratedMixin, LinearMachine):
     """Linear support vector classification, at a cost that is linear in the data.
+
+    y may be a multilabel indicator, and each label then has its own row of weights.
 
     Parameters
     ----------
@@ -145,7 +194,12 @@ class LinearSVC(ClassifierMixin, LinearMachine):
         Each class against the rest, or one joint problem, which ignores penalty and loss.
     class_weight : dict, "balanced" or None, default=None
         A factor on C for each class. "balanced" gives the classes equal total weight.
+    probability : bool, default=False
+        Whether to calibrate predict_proba, by cross-validation on folds that random_state draws.
+        It never changes predict.
     {shared}
+    probA_, probB_ : ndarray of shape (1,) or (n_classes,)
+        If it is calibrated, a decision value f has the probability 1 / (1 + exp(A f + B)).
     """
 
     _rules = _RULES | {"loss": one_of("hinge", "squared_hinge")}
@@ -161,6 +215,7 @@ class LinearSVC(ClassifierMixin, LinearMachine):
         C: float = 1.0,
         multi_class: str = "ovr",
         class_weight: Mapping[Any, float] | str | None = None,
+        probability: bool = False,
         tol: float = 1e-4,
         fit_intercept: bool = True,
         intercept_scaling: float | None = None,
@@ -180,11 +235,22 @@ class LinearSVC(ClassifierMixin, LinearMachine):
         return self
 
     def _targets(self, y: Data, weights: Floats | None) -> dict[str, Any]:
+        joint, seed = self.multi_class == "crammer_singer", self._calibration_seed()
+        fields = {"crammer_singer": joint, "l1": self.penalty == "l1" and not joint}
+        if several := several_labels(self, y, weights, seed):
+            return {**fields, "several": several}
         self.classes_, labels = as_labels(y, self)
         factors = class_weights(self.class_weight, self.classes_, labels, weights)
-        joint = self.multi_class == "crammer_singer"
-        spec = LabelSpec(labels, factors, one_vs_rest=True, calibration_seed=None)
-        return {"labels": spec, "crammer_singer": joint, "l1": self.penalty == "l1" and not joint}
+        return {**fields, "labels": LabelSpec(labels, factors, True, seed)}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
+        tags.classifier_tags = ClassifierTags(multi_label=True)
+        return tags
+
+    def _probabilities(self, X: Data) -> Floats:
+        table = features(self, X, reset=False)
+        return self._core_model().predict(table, "probabilities", self._run())
 
     def decision_function(self, X: Data) -> Floats:
         """Return (n_samples,) values, positive for the second of two classes, or one a class."""
@@ -193,6 +259,8 @@ class LinearSVC(ClassifierMixin, LinearMachine):
     def predict(self, X: Data) -> NDArray[Any]:
         """Return the class of each sample."""
         values = self._decisions(X)
+        if has_several_targets(self):
+            return (values > 0).astype(int)
         chosen: NDArray[np.intp] = (
             values.argmax(1) if values.ndim == 2 else (values > 0).astype(np.intp)
         )
@@ -211,6 +279,8 @@ class LinearSVC(ClassifierMixin, LinearMachine):
 
 class LinearSVR(RegressorMixin, LinearMachine):
     """Linear support vector regression, at a cost that is linear in the data.
+
+    y may have a column for each of several targets, and each then has its own row of weights.
 
     Parameters
     ----------
@@ -249,7 +319,14 @@ class LinearSVR(RegressorMixin, LinearMachine):
         return self
 
     def _targets(self, y: Data, weights: Floats | None) -> dict[str, Any]:
-        return {"values": as_values(y, self), "epsilon": self.epsilon}
+        several = several_values(self, y)
+        targets = {"several": several} if several else {"values": as_values(y, self)}
+        return {**targets, "epsilon": self.epsilon}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
+        tags.target_tags.multi_output = True
+        return tags
 
     def predict(self, X: Data) -> Floats:
         """Return the prediction for each sample."""

@@ -3,24 +3,36 @@
 from typing import Any, Self
 
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 
 from .._bridge.inputs import as_values
 from .._bridge.records import Data, Floats
+from .._bridge.several_targets import several_values
 from .kernel_machine import KernelChoice, KernelMachine
 
 
 class KernelRegressor(RegressorMixin, KernelMachine):
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Fit to samples X with targets y. Weight k is k copies of a row, and 0 its absence."""
+        """Fit to samples X with targets y, which may have a column for each of several targets.
+
+        Weight k is k copies of a row, and 0 its absence.
+        """
         self._fit(X, y, sample_weight)
         return self
 
+    def __sklearn_tags__(self) -> Tags:
+        tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
+        tags.target_tags.multi_output = True
+        return tags
+
     def _targets(self, y: Data, weights: Floats | None) -> dict[str, Any]:
-        return {"values": as_values(y, self)}
+        several = several_values(self, y)
+        return {"several": several} if several else {"values": as_values(y, self)}
 
     def predict(self, X: Data) -> Floats:
-        """Return the prediction for each sample."""
-        return self._predict(X, "decisions").ravel()
+        """Return the prediction for each sample, with a column for each of several targets."""
+        values = self._predict(X, "decisions")
+        return values.ravel() if values.shape[1] == 1 else values
 
 
 class SVR(KernelRegressor):

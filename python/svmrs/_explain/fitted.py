@@ -13,6 +13,7 @@ from .. import _core
 from .._bridge.callable_kernel import KernelFunction, Samples, evaluate
 from .._bridge.inputs import as_table
 from .._bridge.records import Data, Floats, KernelSpec, Run
+from .._bridge.several_targets import refuse_several_targets
 from .._estimators.base import Estimator
 from .._estimators.kernel_machine import KernelMachine
 
@@ -64,7 +65,7 @@ class Fitted:
     take the pipeline's input; the other methods take samples that have been transformed.
     """
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, *, allows_several_targets: bool = False) -> None:
         self.steps: list[Any] = []
         while isinstance(model, Pipeline) or hasattr(model, "best_estimator_"):
             if isinstance(model, Pipeline):
@@ -85,6 +86,8 @@ class Fitted:
                 "model must be an svmrs estimator, or a Pipeline or search that ends in one; "
                 f"got {kind.__module__}.{kind.__name__}"
             )
+        if not allows_several_targets:
+            refuse_several_targets(model)
         self.svm: Any = model
         self.parameters: dict[str, Any] = self.svm._fit_params
         self.has_support = isinstance(model, KernelMachine)

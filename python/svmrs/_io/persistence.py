@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from .. import _core
 from .._bridge.inputs import as_sparse, shape_of
 from .._bridge.records import Floats
+from .._bridge.several_targets import has_several_targets
 from .._estimators.base import Estimator
 from .._estimators.classifiers import SVC, NuSVC
 from .._estimators.kernel_machine import KernelMachine
@@ -21,18 +22,21 @@ from .._estimators.one_class import OneClassSVM
 from .._estimators.regressors import SVR, NuSVR
 from .._explain.fitted import Fitted
 from .._pipeline.steps import operations_of
-from .._selection.search import SVCCV, SVRCV
+from .._selection.estimators import SVCCV, SVRCV, LinearSVCCV, LinearSVRCV
 from .files import FilePath, reading, write
 from .json_codec import decode, decode_attributes, encode, encode_parameters, fitted_attributes
 from .saved_steps import describe_step, restore_step
 
 ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind
-    for kind in (SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC, LinearSVR, SVCCV, SVRCV)
+    for kind in (
+        *(SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC, LinearSVR),
+        *(SVCCV, SVRCV, LinearSVCCV, LinearSVRCV),
+    )
 }
 _BESIDE_THE_MODEL = (
     *("classes_", "class_weight_", "feature_names_in_", "n_features_in_", "shape_fit_"),
-    *("density_marks_", "laplace_scale_", "compression_"),
+    *("density_marks_", "laplace_scale_", "compression_", "n_outputs_"),
 )
 """The attributes of a kernel machine that do not follow from the core's model."""
 
@@ -47,8 +51,10 @@ def save(model: Any, path: FilePath) -> None:
     description = json.dumps(
         _describe(model), allow_nan=False, separators=(",", ":"), sort_keys=True
     )
-    fitted = Fitted(model)
+    fitted = Fitted(model, allows_several_targets=True)
     labels = [str(label) for label in getattr(fitted.svm, "classes_", np.empty(0)).tolist()]
+    if has_several_targets(fitted.svm):
+        labels = []
     core_model, operations = fitted.core, operations_of(fitted.steps)
     if operations:
         core_model = _core.with_steps(core_model, operations)
@@ -150,8 +156,11 @@ def _restore(description: dict[str, Any], model: _core.Model, projections: Itera
         estimator.best_estimator_ = _restore(description["best"], model, projections)
         return estimator
     outline = model.outline()
-    sizes = estimator.n_features_in_, len(estimator.classes_) if is_classifier(estimator) else 0
-    if sizes != (outline.width, len(outline.present)):
+    has_classes = is_classifier(estimator) and not has_several_targets(estimator)
+    classes = len(estimator.classes_) if has_classes else 0
+    targets = 1 if outline.present else len(model.intercepts())
+    sizes = estimator.n_features_in_, classes, vars(estimator).get("n_outputs_", 1)
+    if sizes != (outline.width, len(outline.present), targets):
         raise ValueError("its features or classes are not those of the model")
     if isinstance(estimator, KernelMachine):
         if name != outline.estimator:
@@ -163,6 +172,6 @@ def _restore(description: dict[str, Any], model: _core.Model, projections: Itera
     if weights is None or shape_of(weights)[0] != len(model.intercepts()):
         raise ValueError("the model is not a set of weight vectors")
     coef = as_sparse(weights) if isinstance(weights, tuple) else weights
-    estimator.coef_ = coef if is_classifier(estimator) else coef[0]
+    estimator.coef_ = coef if is_classifier(estimator) or targets > 1 else coef[0]
     estimator._certificate = model.certificate()
     return estimator

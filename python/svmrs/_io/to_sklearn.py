@@ -25,6 +25,8 @@ def to_sklearn(source: Any) -> BaseEstimator:
         _check_expressible(source)
         _warn_of_ties(source)
         source = in_tie_order(source)
+    elif hasattr(source, "probA_"):
+        raise ValueError("scikit-learn's LinearSVC has no probabilities; fit without them")
     try:
         # The warnings would be about the stand-in fit and the probes, and not the caller's.
         with warnings.catch_warnings(action="ignore"):

@@ -15,6 +15,10 @@ pub fn format_model(
     serial_numbers: Option<&[u32]>,
 ) -> Result<Vec<u8>> {
     ensure!(model.steps().is_empty(), "LIBSVM's format cannot hold the steps of a pipeline");
+    ensure!(
+        model.classes().is_some() || model.functions().len() == 1,
+        "LIBSVM's format cannot hold several targets"
+    );
     let (expansion, support) = (model.basis().expansion(), model.support());
     ensure!(
         support.is_some() || expansion.is_some(),

@@ -326,9 +326,10 @@ impl<'a> Solver<'a> {
     }
 
     /// Whether the whole fit, and not just this problem, is small enough to be *polished*: solved on
-    /// to machine precision by the active-set method.
+    /// to machine precision by the active-set method. A fold that nobody keeps does not need that.
     fn polishes(&self) -> bool {
-        self.smo.matrix().rounding().len() <= self.tuning.largest_small_problem
+        self.smo.settings.certify
+            && self.smo.matrix().rounding().len() <= self.tuning.largest_small_problem
     }
 
     fn is_staged(&self) -> bool {

@@ -2,7 +2,7 @@
 
 mod plan;
 
-use super::task::{Labels, check_samples, check_tol, check_values};
+use super::task::{Labels, Targets, check_samples, check_tol, check_values};
 use crate::control::Control;
 use crate::data::Matrix;
 use crate::error::{Result, ensure};
@@ -46,12 +46,41 @@ pub struct LinearTask<'a> {
     pub start: Option<&'a Model>,
 }
 
+impl<'a> LinearTask<'a> {
+    pub(crate) fn targets(&self) -> Targets<'a> {
+        match self.loss {
+            LinearLoss::Tube { values, .. } => Targets::Values(values),
+            LinearLoss::Hinge { labels, .. } | LinearLoss::CrammerSinger { labels } => {
+                Targets::Classes(labels)
+            }
+        }
+    }
+
+    /// A rough count of the arithmetic that threads could share.
+    pub(crate) fn operations(&self) -> f64 {
+        50.0 * (self.samples.rows() * self.samples.row_len()) as f64
+    }
+
+    /// The same task with other targets of the same kind.
+    pub(crate) fn with_targets(mut self, targets: Targets<'a>) -> Self {
+        match (&mut self.loss, targets) {
+            (LinearLoss::Tube { values, .. }, Targets::Values(new)) => *values = new,
+            (
+                LinearLoss::Hinge { labels, .. } | LinearLoss::CrammerSinger { labels },
+                Targets::Classes(new),
+            ) => *labels = new,
+            _ => unreachable!("the targets suit the loss"),
+        }
+        self
+    }
+}
+
 impl LinearTask<'_> {
     /// Trains until each machine's duality gap is at most `tol` times its objective.
     pub fn fit(&self, tol: f64, max_iter: Option<u64>, control: &Control) -> Result<Model> {
         self.check(tol)?;
         let stored = self.samples.rows() * self.samples.row_len();
-        parallel::run(control, 50.0 * stored as f64, || {
+        parallel::run(control, self.operations(), || {
             self.samples.check_finite()?;
             let rows: Vec<u32> =
                 (0..self.samples.rows() as u32).filter(|&row| self.cost(row) > 0.0).collect();
@@ -70,14 +99,14 @@ impl LinearTask<'_> {
     }
 
     /// The kernel machine that it is the linear counterpart of.
-    fn formulation(&self) -> Formulation {
+    pub(crate) fn formulation(&self) -> Formulation {
         match self.loss {
             LinearLoss::Tube { epsilon, .. } => Formulation::Svr { c: self.c, epsilon },
             _ => Formulation::CSvc { c: self.c },
         }
     }
 
-    fn check(&self, tol: f64) -> Result<()> {
+    pub(crate) fn check(&self, tol: f64) -> Result<()> {
         let rows = self.samples.rows();
         check_tol(tol)?;
         check_samples(rows, self.weights)?;
