@@ -120,7 +120,6 @@ LINEAR = {
 }
 
 
-
 def wide(source, estimator, scaling="std", **params):
     """Every training row, in float32."""
     params |= PEERS_OBJECTIVE if estimator == "LinearSVC" else {}

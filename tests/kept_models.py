@@ -71,6 +71,7 @@ def saveable(folder):
         "kernel_object": fit(svmrs.SVR(kernel=kernels.Bessel(order=2.0))),
         "linear_kernel": fit(svmrs.SVC(kernel=kernels.Linear(2.0))),
         "sparse_linear_kernel": fit(svmrs.SVR(kernel="linear"), sp.csr_matrix),
+        "linear_ball": fit(svmrs.SVDD(kernel="linear")),
         "sparsified": fit(svmrs.LinearSVC(penalty="l1")).sparsify(),
         "imported": imported,
         "pipeline": fit(make_pipeline(StandardScaler(), svmrs.NuSVC())),

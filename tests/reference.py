@@ -99,7 +99,7 @@ def kkt_violation(model, X, y, weights=None, kernel=None, snap=1e-11):
         )
         cap = np.multiply(cost, w, out=np.zeros(len(w)), where=w > 0)
         assert np.all(np.abs(beta) <= cap * (1 + snap))
-        total = model.nu * w.sum() if name == "OneClassSVM" else 0
+        total = model.nu * w.sum() if name in ("OneClassSVM", "SVDD") else 0
         assert abs(beta.sum() - total) <= max(snap, 1e-9) * np.abs(beta).sum()
         # Each layer is (group, scores, signs of its box, sizes of its variables).
         if name.endswith("SVR"):
@@ -110,9 +110,18 @@ def kkt_violation(model, X, y, weights=None, kernel=None, snap=1e-11):
             ]
         else:
             target = 0 if name == "OneClassSVM" else signs
+            if name == "SVDD":
+                own = [
+                    kernel(X[part], X[part]).diagonal()
+                    for part in np.array_split(rows, 1 + len(rows) // 100)
+                ]
+                target = total / 2 * np.concatenate(own)
             layers = [(signs * (name == "NuSVC"), target - outputs, signs, signs * beta)]
         groups, scores, sides, sizes = map(np.concatenate, zip(*layers, strict=True))
         caps = np.tile(cap, len(layers))
+        if name == "QuantileSVR":
+            caps = np.r_[cap * model.quantile, cap * (1 - model.quantile)]
+            assert np.all(sizes <= caps * (1 + snap))
         grows, shrinks = (caps > 0) & (sizes < caps * (1 - snap)), sizes > 0
         rises, falls = np.where(sides > 0, grows, shrinks), np.where(sides > 0, shrinks, grows)
         for group in np.unique(groups):
@@ -149,6 +158,10 @@ def optimum(model, K, y, weights=None):
     if name == "OneClassSVM":
         a, minimum, z = solve_qp(K, 0 * ones, ones, [model.nu * w.sum()], w)
         return a, z[0], -minimum
+    if name == "SVDD":
+        total = model.nu * w.sum()
+        a, minimum, z = solve_qp(K, -total / 2 * K.diagonal(), ones, [total], w)
+        return a, z[0], -minimum
     if name.endswith("SVC"):
         s = np.where(y == np.max(y), 1.0, -1.0)
         if name == "SVC":
@@ -159,7 +172,10 @@ def optimum(model, K, y, weights=None):
         margin = -z[1]
         return s * a / margin, z[0] / margin, a.sum() / margin - minimum / margin**2
     P, s, caps = np.block([[K, -K], [-K, K]]), np.r_[ones, -ones], model.C * np.r_[w, w]
-    if name == "SVR":
+    if name == "QuantileSVR":
+        caps = caps * np.repeat([model.quantile, 1 - model.quantile], n)
+        a, minimum, z = solve_qp(P, -np.r_[y, -y], s, [0], caps)
+    elif name == "SVR":
         a, minimum, z = solve_qp(P, model.epsilon - np.r_[y, -y], s, [0], caps)
     else:
         totals = [0, model.C * model.nu * w.sum()]

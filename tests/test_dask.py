@@ -19,7 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, decide, kkt_violation
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
-from svmrs import SVC, SVR, LinearSVC, NuSVC, NuSVR, OneClassSVM, kernels
+from svmrs import SVC, SVDD, SVR, LinearSVC, NuSVC, NuSVR, OneClassSVM, QuantileSVR, kernels
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
@@ -45,7 +45,18 @@ def assert_same_optimum(model, X, y, weights=None):
 
 @pytest.mark.parametrize(
     "model",
-    [SVC(), SVC(multi_class="ovr"), SVC(kernel="linear"), NuSVC(), SVR(), NuSVR(), OneClassSVM()],
+    [
+        SVC(),
+        SVC(multi_class="ovr"),
+        SVC(kernel="linear"),
+        NuSVC(),
+        SVR(),
+        NuSVR(),
+        OneClassSVM(),
+        SVDD(),
+        SVDD(kernel="poly", degree=2),
+        QuantileSVR(quantile=0.8),
+    ],
     ids=str,
 )
 def test_every_formulation_on_uneven_empty_and_one_class_chunks(client, model):

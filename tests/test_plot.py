@@ -18,6 +18,7 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 from svmrs import (
     SVC,
     SVCCV,
+    SVDD,
     SVR,
     SVRCV,
     LinearSVC,
@@ -25,10 +26,13 @@ from svmrs import (
     NuSVC,
     NuSVR,
     OneClassSVM,
+    QuantileSVR,
     diagnose,
     plot,
     shapley_values,
 )
+from svmrs._explain.fitted import Fitted
+from svmrs._explain.margins import Margins
 
 
 @pytest.fixture(autouse=True)
@@ -145,7 +149,7 @@ def test_the_score_map_has_the_best_over_other_parameters():
     assert ax.images[0].get_array()[row, column] == search.best_score_
 
 
-@pytest.mark.parametrize("search", [SVCCV(), SVCCV(kernel="linear"), SVRCV()], ids=str)
+@pytest.mark.parametrize("search", [SVCCV(), SVRCV()], ids=str)
 def test_a_pipeline_that_ends_in_a_search_is_drawn(search):
     X, y = blobs(d=2)
     model = make_pipeline(StandardScaler(), search).fit(X, y)
@@ -162,9 +166,104 @@ def test_the_score_map_takes_one_axis_and_several_metrics():
     metrics = {"scoring": ["accuracy", "roc_auc"], "refit": False, "cv": 2}
     search = GridSearchCV(NuSVC(), {"nu": [0.5, 0.8]}, **metrics).fit(X, y)
     ax = plot.score_map(search, metric="roc_auc")
-    assert_array_equal(ax.images[0].get_array()[:, 0], search.cv_results_["mean_test_roc_auc"])
+    assert_array_equal(ax.lines[0].get_ydata(), search.cv_results_["mean_test_roc_auc"])
     with pytest.raises(ValueError, match=r"one of .*roc_auc"):
         plot.score_map(search)
+
+
+def test_a_search_of_one_parameter_is_a_curve():
+    X, y = blobs()
+    search = SVCCV(kernel="linear").fit(X, y)
+    ax = plot.score_map(search)
+    assert (ax.get_xlabel(), ax.get_xscale()) == ("C", "log")
+    assert_array_equal(ax.lines[1].get_xydata(), [[search.best_params_["C"], search.best_score_]])
+
+    search = GridSearchCV(SVR(), {"epsilon": [0.4, 0, 0.1], "C": [2]}, cv=2).fit(X, y)
+    means, deviations = (search.cv_results_[f"{k}_test_score"][[1, 2, 0]] for k in ("mean", "std"))
+    ax = plot.score_map(search)
+    assert_array_equal(ax.lines[0].get_xydata().T, [[0, 0.1, 0.4], means])
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == (means + deviations).max()
+
+    search = GridSearchCV(SVC(), {"class_weight": [None, {0: 2}]}, cv=2).fit(X, y)
+    assert ticks(plot.score_map(search).xaxis) == ["", "{0: 2}"]
+
+
+def slack_segments(ax):
+    (lines,) = [c for c in ax.collections if c.get_label() == "slack"]
+    return np.array(lines.get_segments()).swapaxes(0, 1)
+
+
+def test_slack_runs_straight_to_a_linear_margin():
+    X, y = blobs(d=2, sep=2)
+    model = SVC(kernel="linear").fit(X, y)
+    starts, ends = slack_segments(plot.decision_boundary(model, X, y, slack=True))
+    slack = diagnose(model, X, y).slack
+    rows = slack > 1e-3
+    assert_array_equal(starts, X[rows])
+    assert_allclose(model.decision_function(ends), 2 * y[rows] - 1, atol=1e-9)
+    lengths = np.linalg.norm(ends - starts, axis=1)
+    assert_allclose(lengths, slack[rows] / np.linalg.norm(model.coef_), atol=2e-3)
+
+
+@pytest.mark.parametrize("columns", [1, 2])
+@pytest.mark.parametrize(
+    ("model", "classes"), [(SVC(), 2), (SVC(), 3), (SVDD(kernel="linear", nu=0.2), 2)], ids=str
+)
+def test_slack_ends_where_a_row_would_have_none(model, classes, columns):
+    X, y = blobs(90, columns, classes, sep=2)
+    slack = diagnose(model.fit(X, y), X, y).slack
+    starts, ends = slack_segments(plot.decision_boundary(model, X, y, slack=True))
+    labels = y[slack > 1e-3]
+    assert len(starts) == len(labels) > 0
+    if columns == 2:
+        assert_allclose(Margins(Fitted(model), ends, labels).shortfall, 0, atol=0.02)
+    else:
+        levels = 0 if isinstance(model, SVDD) else 1 if classes == 3 else 2 * labels - 1
+        assert_allclose(ends[:, 1], levels, atol=1e-9)
+
+
+def test_slack_runs_to_the_edge_of_a_tube():
+    X, y = blobs(d=1)
+    model = SVR(epsilon=0.2).fit(X, y)
+    starts, ends = slack_segments(plot.tube(model, X, y, slack=True))
+    assert len(starts) == diagnose(model, X, y).role_counts["outside tube"]
+    assert_allclose(np.abs(ends[:, 1] - model.predict(ends[:, :1])), 0.2)
+    assert_allclose(
+        np.abs(starts[:, 1] - model.predict(ends[:, :1])) - 0.2, np.abs(starts - ends)[:, 1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "power"),
+    [
+        (SVC(), "hinge loss", 1),
+        (LinearSVC(), "squared hinge loss", 2),
+        (SVR(), "tube loss", 1),
+        (QuantileSVR(quantile=0.8), "pinball loss", 1),
+        (OneClassSVM(), "hinge loss", 1),
+    ],
+    ids=str,
+)
+def test_the_rows_lie_on_the_loss(model, name, power):
+    X, y = blobs(k=3)
+    ax = plot.loss(model.fit(X, y), X, y)
+    places, heights = ax.collections[0].get_offsets().data.T
+    assert ax.get_ylabel() == name
+    assert_allclose(heights, diagnose(model, X, y).slack ** power, atol=1e-12)
+    assert_allclose(np.interp(places, *ax.lines[0].get_xydata().T), heights, atol=1e-3)
+
+
+def test_the_boundary_shows_through_thousands_of_support_vectors():
+    X, y = blobs(6000, 2, sep=0.6)
+    model = SVC(kernel="linear").fit(X, y)
+    ax = plot.decision_boundary(model, X, y, resolution=50)
+    ax.figure.canvas.draw()
+    pixels = np.asarray(ax.figure.canvas.buffer_rgba())[::-1, :, :3].mean(axis=2)
+    line = contours(ax)[-1]
+    columns, rows = ax.transData.transform(line[np.abs(line).max(axis=1) < 1.5]).astype(int).T
+    assert len(model.support_) > 3000
+    assert pixels[rows, columns].max() < 90
+    assert np.median(pixels[rows + 6, columns + 6]) > 90
 
 
 def test_attributions_rank_the_features_and_pool_the_rest():

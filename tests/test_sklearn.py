@@ -45,6 +45,11 @@ NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
         SVC(kernel="chi2"),
         SVR(kernel=kernels.Intersection()),
         SVC(kernel=0.5 * kernels.RBF() + kernels.Linear() * kernels.Columns(kernels.RBF(), [0])),
+        svmrs.SVDD(),
+        svmrs.SVDD(kernel="linear"),
+        svmrs.QuantileSVR(),
+        svmrs.OneClassSVMCV(nus=[0.5]),
+        svmrs.SupportVectorClustering(),
     ]
 )
 def test_estimator_checks(estimator, check):

@@ -6,13 +6,22 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, decide, kkt_violation
 from sklearn import svm
 from sklearn.base import clone
-from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from svmrs import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM, QuantileSVR
 
 
 @pytest.mark.parametrize("n", [60, 900])
 @pytest.mark.parametrize(
     "model",
-    [SVC(), SVC(class_weight="balanced"), NuSVC(), SVR(), NuSVR(), OneClassSVM()],
+    [
+        SVC(),
+        SVC(class_weight="balanced"),
+        NuSVC(),
+        SVR(),
+        NuSVR(),
+        OneClassSVM(),
+        SVDD(kernel="linear"),
+        QuantileSVR(quantile=0.8),
+    ],
     ids=str,
 )
 def test_a_weight_is_so_many_copies(model, n):

@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from ._deploy.export import to_c, to_onnx
     from ._deploy.from_sklearn import from_sklearn
     from ._estimators.classifiers import SVC, NuSVC
+    from ._estimators.clustering import SupportVectorClustering
     from ._estimators.linear import LinearSVC, LinearSVR, l1_min_c
-    from ._estimators.one_class import OneClassSVM
-    from ._estimators.regressors import SVR, NuSVR
+    from ._estimators.one_class import SVDD, OneClassSVM
+    from ._estimators.one_class_search import OneClassSVMCV
+    from ._estimators.regressors import SVR, NuSVR, QuantileSVR
     from ._explain.diagnose import Diagnosis, diagnose
     from ._explain.findings import Finding
     from ._explain.shapley import shapley_values
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 __all__ = [
     "SVC",
     "SVCCV",
+    "SVDD",
     "SVR",
     "SVRCV",
     "Diagnosis",
@@ -38,6 +41,9 @@ __all__ = [
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
+    "OneClassSVMCV",
+    "QuantileSVR",
+    "SupportVectorClustering",
     "compress",
     "diagnose",
     "from_sklearn",
@@ -61,6 +67,7 @@ _OPTIONAL = ("dask", "plot")
 # Names load on first use, because importing scikit-learn takes most of a second.
 _HOMES = {
     "_estimators.classifiers": ("SVC", "NuSVC"),
+    "_estimators.clustering": ("SupportVectorClustering",),
     "_core": ("simd_level",),
     "_deploy.compression.api": ("compress",),
     "_deploy.export": ("to_c", "to_onnx"),
@@ -69,9 +76,10 @@ _HOMES = {
     "_explain.findings": ("Finding",),
     "_io.libsvm": ("load_libsvm_model", "read_libsvm", "save_libsvm_model", "write_libsvm"),
     "_estimators.linear": ("LinearSVC", "LinearSVR", "l1_min_c"),
-    "_estimators.one_class": ("OneClassSVM",),
+    "_estimators.one_class": ("OneClassSVM", "SVDD"),
+    "_estimators.one_class_search": ("OneClassSVMCV",),
     "_io.persistence": ("load", "save"),
-    "_estimators.regressors": ("SVR", "NuSVR"),
+    "_estimators.regressors": ("SVR", "NuSVR", "QuantileSVR"),
     "_selection.estimators": ("SVCCV", "SVRCV", "LinearSVCCV", "LinearSVRCV"),
     "_explain.shapley": ("shapley_values",),
 }

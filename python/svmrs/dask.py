@@ -48,7 +48,7 @@ def fit(estimator: Machine, X: Data, y: Data = None, sample_weight: Data = None)
 
     Parameters
     ----------
-    estimator : SVC, NuSVC, SVR, NuSVR or OneClassSVM
+    estimator : SVC, NuSVC, SVR, NuSVR, QuantileSVR, OneClassSVM or SVDD
         With a built-in kernel. It is fitted in place, to the same optimum as by its own ``fit``.
     X : Dask array or DataFrame of shape (n_samples, n_features)
     y, sample_weight : Dask or in-memory array or Series of shape (n_samples,)

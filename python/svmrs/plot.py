@@ -6,31 +6,37 @@ svmrs estimator, or a Pipeline or search that ends in one.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from numbers import Real
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ._bridge.parameters import check_parameters, integer
+from ._bridge.parameters import BOOLEAN, check_parameters, integer
 from ._bridge.records import Data, Floats
 from ._explain import drawing as draw
 from ._explain.drawing import BLUE, INK, ORANGE, literal
 from ._explain.fitted import Fitted
-from ._explain.margins import Margins
+from ._explain.margins import Margins, pinball
+from ._explain.search_drawing import draw_scores
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["attributions", "decision_boundary", "score_map", "tube"]
+__all__ = ["attributions", "decision_boundary", "loss", "score_map", "tube"]
 
-_RULES = {"max_features": integer(1), "resolution": integer(2)}
+_RULES = {"max_features": integer(1), "resolution": integer(2), "slack": BOOLEAN}
 
 
 def decision_boundary(
-    model: Any, X: Data, y: Data = None, *, ax: Axes | None = None, resolution: int = 250
+    model: Any,
+    X: Data,
+    y: Data = None,
+    *,
+    ax: Axes | None = None,
+    resolution: int = 250,
+    slack: bool = False,
 ) -> Axes:
     """Draw the decision boundary, the margins (dashed) and the rows, with support vectors ringed.
 
@@ -47,6 +53,8 @@ def decision_boundary(
     ax : Axes, optional
     resolution : int, default=250
         The points along each axis at which the model is evaluated.
+    slack : bool, default=False
+        Whether to join each row that has slack to the nearest point of its margin in the picture.
     """
     check_parameters("decision_boundary", locals(), _RULES)
     fitted = Fitted(model)
@@ -54,12 +62,16 @@ def decision_boundary(
     seen = fitted.transform(X)
     targets = fitted.svm.predict(seen) if y is None else y
     if fitted.task == "values" and len(grid.lines) == 1:
-        return tube(model, X, y, ax=ax, resolution=resolution)
+        return tube(model, X, y, ax=ax, resolution=resolution, slack=slack)
+    if slack and fitted.task == "values":
+        raise ValueError("a surface cannot show a regression's slack; use tube or loss")
     margins = Margins(fitted, seen, targets)
     ax = draw.axes(ax)
     points = (draw.surface if fitted.task == "values" else draw.groups)(ax, grid, margins)
     if fitted.holds_support(seen) if fitted.has_support else y is not None:
-        draw.rings(ax, points[margins.support()])
+        draw.rings(ax, points, margins.support())
+    if slack:
+        draw.slack(ax, grid, margins, points)
     grid.label(ax)
     return ax
 
@@ -72,6 +84,7 @@ def tube(
     *,
     ax: Axes | None = None,
     resolution: int = 500,
+    slack: bool = False,
 ) -> Axes:
     """Draw a regressor's prediction, its ε tube and the rows, with support vectors ringed.
 
@@ -87,6 +100,8 @@ def tube(
     ax : Axes, optional
     resolution : int, default=500
         The points at which the model is evaluated.
+    slack : bool, default=False
+        Whether to join each row outside the tube to its edge.
     """
     check_parameters("tube", locals(), _RULES)
     fitted = Fitted(model)
@@ -109,14 +124,73 @@ def tube(
         ax = draw.axes(ax)
         ax.set_xlabel("prediction")
     ax.fill_between(line, curve - margins.epsilon, curve + margins.epsilon, fc=BLUE, alpha=0.2)
-    ax.plot(line, curve, color=INK, lw=1.5, zorder=4)
+    ax.plot(line, curve, color=INK, lw=1.5, **draw.line_look(1.5, len(across)))
     for edge in (curve - margins.epsilon, curve + margins.epsilon):
-        ax.plot(line, edge, "--", color=BLUE, lw=0.9)
-    ax.scatter(across, margins.targets, color=BLUE, **draw.DOTS)
+        ax.plot(line, edge, "--", color=BLUE, lw=0.9, **draw.line_look(0.9, len(across)))
+    points = np.column_stack([across, margins.targets])
+    ax.scatter(across, margins.targets, color=BLUE, **draw.dots(len(points)))
     if training:
-        draw.rings(ax, np.column_stack([across, margins.targets])[margins.support()])
+        draw.rings(ax, points, margins.support())
+    if slack:
+        edges = margins.decisions[:, 0] + np.sign(margins.residuals()) * margins.epsilon
+        outside = margins.shortfall > margins.tolerance
+        draw.segments(ax, points[outside], np.column_stack([across, edges])[outside])
     name = getattr(y, "name", None)
     ax.set_ylabel("y" if name is None else literal([name])[0])
+    return ax
+
+
+def loss(model: Any, X: Data, y: Data = None, *, ax: Axes | None = None) -> Axes:
+    """Draw the model's loss as a curve, with each row on it and the support vectors ringed.
+
+    A classifier has the hinge loss of a row's margin y f(x), which with several classes is its
+    least over the machines. A regressor has the tube or pinball loss of y − f(x), and one class
+    the hinge loss of f(x). The rows may have any number of columns.
+
+    Parameters
+    ----------
+    model : estimator
+    X : array, DataFrame or sparse matrix of shape (n_samples, n_features)
+        The rows to show. Support vectors are ringed if these are the training rows.
+    y : array of shape (n_samples,)
+        Their targets; one class has none.
+    ax : Axes, optional
+    """
+    fitted = Fitted(model)
+    fitted.check_fit_is_known("loss")
+    seen = fitted.transform(X)
+    margins = Margins(fitted, seen, y)
+    if fitted.task == "values":
+        places, bends = margins.residuals(), [-margins.epsilon, margins.epsilon]
+        name, across = "tube loss", "residual, y − f(x)"
+    elif fitted.task == "classes":
+        places, bends, name, across = 1 - margins.shortfall, [1.0], "hinge loss", "margin, y f(x)"
+    else:
+        places, bends, name, across = -margins.shortfall, [0.0], "hinge loss", "decision value"
+    # Crammer and Singer's machine has the plain hinge loss, whatever its `loss` says.
+    is_squared = fitted.parameters.get("loss", "").startswith("squared")
+    is_squared &= fitted.parameters.get("multi_class") != "crammer_singer"
+
+    def height(at: Floats) -> Floats:
+        if fitted.quantile is not None:
+            return pinball(at, fitted.quantile)
+        excess = np.abs(at) - margins.epsilon if fitted.task == "values" else bends[0] - at
+        return np.maximum(excess, 0) ** (2 if is_squared else 1)
+
+    ax = draw.axes(ax)
+    line = np.union1d(draw.span(np.append(places, bends), 200), bends)
+    ax.plot(line, height(line), color=INK, lw=1.3)
+    for bend in set(bends):
+        ax.axvline(bend, color="0.5", ls="--", lw=0.9)
+    if fitted.task == "classes":
+        ax.axvline(0, color="0.5", lw=0.8)
+    points = np.column_stack([places, height(places)])
+    colours = np.where(margins.shortfall > margins.tolerance, draw.RED, BLUE).tolist()
+    ax.scatter(places, points[:, 1], color=colours, **draw.dots(len(points)))
+    if not fitted.has_support or fitted.holds_support(seen):
+        draw.rings(ax, points, margins.support())
+    name = "pinball loss" if fitted.quantile is not None else name
+    ax.set(xlabel=across, ylabel=f"squared {name}" if is_squared else name)
     return ax
 
 
@@ -124,7 +198,8 @@ def score_map(search: Any, *, ax: Axes | None = None, metric: str | None = None)
     """Draw a search's mean test score over C and gamma, with a star on the best.
 
     Each cell shows the best over any other parameters, such as epsilon. The colours span only the
-    better half of the scores, so that differences among the best are visible.
+    better half of the scores, so that differences among the best are visible. If only one
+    parameter varies, the scores are a curve, in a band of one standard deviation over the folds.
 
     Parameters
     ----------
@@ -145,34 +220,8 @@ def score_map(search: Any, *, ax: Axes | None = None, metric: str | None = None)
     metric = metric or (metrics[0] if len(metrics) == 1 else getattr(search, "refit", None))
     if metric not in metrics:
         raise ValueError(f"metric must be one of {metrics}; got {metric!r}")
-    y_name, y_labels, rows = _parameter_axis(results["params"], ("C", "nu"))
-    x_name, x_labels, columns = _parameter_axis(results["params"], ("gamma", "sigma"))
-    if not (x_name or y_name):
-        raise ValueError("the search has none of the parameters C, nu, gamma and sigma")
-    scores = np.full((len(y_labels), len(x_labels)), np.nan)
-    np.fmax.at(scores, (rows, columns), results[f"mean_test_{metric}"])
-    finite = scores[np.isfinite(scores)]
-    if not len(finite):
-        raise ValueError("the search has no finite score")
-
-    ax = draw.axes(ax)
-    floor = np.median(finite)
-    floor = floor if floor < finite.max() else finite.min()
-    image = ax.imshow(scores, origin="lower", aspect="auto", vmin=floor, vmax=finite.max())
-    label = literal([f"mean test {metric}"])[0]
-    ax.figure.colorbar(
-        image, ax=ax, label=label, extend="min" if floor > finite.min() else "neither"
-    )
     best = getattr(search, "best_index_", None) if len(metrics) == 1 else None
-    best = np.nanargmax(results[f"mean_test_{metric}"]) if best is None else best
-    ax.plot(columns[best], rows[best], "*", ms=14, mfc="white", mec=INK)
-    for axis, name, labels in ((ax.xaxis, x_name, x_labels), (ax.yaxis, y_name, y_labels)):
-        step = 1 + (len(labels) - 1) // 12
-        axis.set_ticks(range(0, len(labels), step), labels[::step])
-        axis.set_label_text(name)
-    for text in ax.get_xticklabels():
-        text.set(rotation=45, ha="right", rotation_mode="anchor")
-    return ax
+    return draw_scores(ax, results, str(metric), best)
 
 
 def attributions(
@@ -241,23 +290,3 @@ def _rows_by_features_by_machines(values: Data, names: list[str] | None) -> Floa
         if table.shape[0] == (known or len(names or ())) != table.shape[1]:
             return table[None]
     return np.atleast_3d(table)
-
-
-def _parameter_axis(
-    candidates: Sequence[dict[str, Any]], names: tuple[str, ...]
-) -> tuple[str, list[str], list[int]]:
-    """The first of `names` that was searched, its values' labels, and each candidate's place."""
-    keys = {key for candidate in candidates for key in candidate}
-    matches = [key for name in names for key in keys if key.rpartition("__")[2] == name]
-    # Several steps of a pipeline may have a parameter of this name. Take the one with most values.
-    key = max(sorted(matches), key=lambda k: len({c.get(k) for c in candidates}), default="")
-    given = [candidate.get(key) for candidate in candidates]
-    values = sorted(set(given), key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v)))
-    labels = [_tick(value) for value in values]
-    return key.rpartition("__")[2], literal(labels), [values.index(value) for value in given]
-
-
-def _tick(value: object) -> object:
-    if isinstance(value, Real):
-        return f"{float(f'{value:.3g}'):g}"
-    return "" if value is None else value

@@ -10,10 +10,12 @@ pub(crate) struct Fitted {
     pub(crate) terms: Vec<(u32, f64)>,
     pub(crate) intercept: f64,
     /// The largest coefficient that a sample of weight 1 may have.
-    pub(crate) capacity: f64,
+    pub(super) capacity: f64,
+    /// The same for the size of a negative coefficient, if that differs.
+    pub(super) negative_capacity: Option<f64>,
     /// A linear kernel's weight vector, if it is that which the certificate is about.
     pub(crate) weights: Option<Vec<f64>>,
-    /// The half-width of a regression's tube.
+    /// The half-width of a regression's tube, or the radius of a ball.
     pub(crate) epsilon: Option<f64>,
     pub(crate) certificate: Certificate,
     /// The objective of the QP that was solved, as a maximum.
@@ -32,6 +34,7 @@ impl Fitted {
         Self {
             intercept,
             capacity,
+            negative_capacity: None,
             weights: matrix.weight_vector(&solution.coefficients),
             epsilon: None,
             certificate: solution.certificate(),
@@ -48,6 +51,7 @@ impl Fitted {
             terms: Vec::new(),
             intercept,
             capacity: 0.0,
+            negative_capacity: None,
             weights: None,
             epsilon: None,
             certificate,
@@ -59,6 +63,16 @@ impl Fitted {
     /// Zero unless the sample is a support vector.
     pub(crate) fn coefficient(&self, sample: u32) -> f64 {
         coefficient_in(&self.terms, sample)
+    }
+
+    /// The largest size that a coefficient of this sign may have at a weight of 1.
+    pub(crate) fn capacity(&self, sign: f64) -> f64 {
+        self.negative_capacity.filter(|_| sign < 0.0).unwrap_or(self.capacity)
+    }
+
+    /// For terms that must stay whole, since they have been shared among copies already.
+    pub(crate) fn lift_bounds(&mut self) {
+        (self.capacity, self.negative_capacity) = (f64::INFINITY, None);
     }
 
     /// Σ |coefficient|.

@@ -39,7 +39,7 @@ pub(super) fn one_class(problem: &Problem, nu: f64, smo: &Smo) -> Result<Fitted>
 
 /// Puts every sample that is below its bound inside, by at most the `widest` clearance. Those at
 /// their bound weigh νW at most, so no more than that share is flagged.
-fn intercept(solution: &Solution, widest: f64, smo: &Smo) -> f64 {
+pub(super) fn intercept(solution: &Solution, widest: f64, smo: &Smo) -> f64 {
     let boundary = solution.kkt.multiplier(0).max(solution.proven.up[0]);
     // A prediction rounds as much as the certificate did.
     let rounding = (solution.proven.up[0] - solution.kkt.up[0]).max(0.0);

@@ -1,4 +1,4 @@
-//! Regression: ε-SVR and ν-SVR (Schölkopf et al. 2000).
+//! Regression: ε-SVR, ν-SVR (Schölkopf et al. 2000) and quantiles (Takeuchi et al. 2006).
 //!
 //! Each sample has two variables, in two *layers*: one in \[0, C w\] for lying above the tube, and
 //! one in \[−C w, 0\] for lying below it. The targets are measured from their mean.
@@ -10,7 +10,7 @@ use crate::solver::smo::Smo;
 
 /// The targets are y − ε and y + ε, and Σβ = 0. The intercept is the multiplier.
 pub(super) fn epsilon_svr(problem: &Problem, c: f64, epsilon: f64, smo: &Smo) -> Result<Fitted> {
-    let mut qp = two_layers(problem, c, epsilon, 0);
+    let mut qp = two_layers(problem, [c, c], epsilon, 0);
     problem.start(&mut qp, [0.0; 2], 1.0);
     let solution = smo.solve(qp)?;
     let intercept = solution.kkt.multiplier(0) + problem.target_moments().0;
@@ -30,7 +30,7 @@ pub(super) fn nu_svr(problem: &Problem, c: f64, nu: f64, smo: &Smo) -> Result<Fi
         }
         spent = tubeless.certificate.iterations;
     }
-    let mut qp = two_layers(problem, c, 0.0, 1);
+    let mut qp = two_layers(problem, [c, c], 0.0, 1);
     problem.start(&mut qp, [total / 2.0, -total / 2.0], 1.0);
     let mut solution = smo.after(spent).solve(qp)?;
     solution.iterations += spent;
@@ -38,6 +38,18 @@ pub(super) fn nu_svr(problem: &Problem, c: f64, nu: f64, smo: &Smo) -> Result<Fi
     let intercept = upper.midpoint(lower) + problem.target_moments().0;
     let epsilon = Some(((upper - lower) / 2.0).max(0.0));
     Ok(Fitted { epsilon, ..Fitted::new(solution, smo.matrix(), intercept, c) })
+}
+
+/// The pinball loss of the quantile τ is a tube of no width, in which lying above costs Cτ and lying
+/// below C (1 − τ). Since Σβ = 0, at most a share τ of the weight lies below, and 1 − τ above.
+pub(super) fn quantile_svr(problem: &Problem, c: f64, quantile: f64, smo: &Smo) -> Result<Fitted> {
+    let [above, below] = [c * quantile, c * (1.0 - quantile)];
+    let mut qp = two_layers(problem, [above, below], 0.0, 0);
+    problem.start(&mut qp, [0.0; 2], 1.0);
+    let solution = smo.solve(qp)?;
+    let intercept = solution.kkt.multiplier(0) + problem.target_moments().0;
+    let fitted = Fitted::new(solution, smo.matrix(), intercept, above);
+    Ok(Fitted { negative_capacity: Some(below), epsilon: Some(0.0), ..fitted })
 }
 
 /// C = ∞ is the largest C that `f64` can use, provided that no coefficient reaches it.
@@ -59,12 +71,14 @@ pub(super) fn hard_tube(problem: &Problem, epsilon: f64, smo: &Smo) -> Result<Fi
     Ok(Fitted { capacity: f64::INFINITY, ..fitted })
 }
 
-/// The layer below the tube is in `lower_group`. The tolerance follows the targets' spread.
-fn two_layers(problem: &Problem, c: f64, epsilon: f64, lower_group: usize) -> Qp {
+/// The `costs` are those of lying above and below the tube, and the layer below is in
+/// `lower_group`. The tolerance follows the targets' spread.
+fn two_layers(problem: &Problem, costs: [f64; 2], epsilon: f64, lower_group: usize) -> Qp {
     let (mean, deviation) = problem.target_moments();
-    let above = problem.rows().map(|(y, w)| Variable::up_to(c * w, y - mean - epsilon, 0));
-    let below =
-        problem.rows().map(|(y, w)| Variable::up_to(-c * w, y - mean + epsilon, lower_group));
+    let above = problem.rows().map(|(y, w)| Variable::up_to(costs[0] * w, y - mean - epsilon, 0));
+    let below = problem
+        .rows()
+        .map(|(y, w)| Variable::up_to(-costs[1] * w, y - mean + epsilon, lower_group));
     problem.qp(
         above.chain(below),
         TolScale::Fixed(if deviation > 0.0 { deviation.min(1.0) } else { 1.0 }),

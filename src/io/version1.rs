@@ -34,6 +34,8 @@ pub(super) enum FormulationRecord {
     Svr { c: f64, epsilon: f64 },
     NuSvr { c: f64, nu: f64 },
     OneClass { nu: f64 },
+    Svdd { nu: f64 },
+    QuantileSvr { c: f64, quantile: f64 },
 }
 
 #[derive(Deserialize)]
@@ -111,7 +113,8 @@ pub(crate) use mirror;
 
 mirror!(@from StatusRecord, Status: Converged, Stalled, IterationLimit, TimeLimit);
 mirror!(Formulation, FormulationRecord:
-    CSvc { c }, NuSvc { nu }, Svr { c, epsilon }, NuSvr { c, nu }, OneClass { nu });
+    CSvc { c }, NuSvc { nu }, Svr { c, epsilon }, NuSvr { c, nu }, OneClass { nu }, Svdd { nu },
+    QuantileSvr { c, quantile });
 
 pub(super) fn decode(bytes: &[u8]) -> Result<Saved> {
     let body: Body = read_records(bytes)?;

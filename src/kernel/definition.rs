@@ -248,6 +248,14 @@ impl Kernel {
         if let Family::Linear { constant } = self.family { Some(constant) } else { None }
     }
 
+    /// Whether K(x, x) is 1 for every x. Saved SVDD models rely on a kernel's answer never changing.
+    pub(crate) fn has_unit_diagonal(&self) -> bool {
+        matches!(
+            self.family,
+            Family::Rbf | Family::Laplace { .. } | Family::Bessel { .. } | Family::Chi2
+        )
+    }
+
     /// Whether its values reach about 1, and never exceed that.
     pub(crate) fn is_bounded(&self) -> bool {
         match self.family {

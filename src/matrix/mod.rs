@@ -6,6 +6,7 @@
 mod budget;
 mod cached;
 mod computed;
+mod diagonal;
 mod external;
 mod held;
 mod packed;
@@ -26,6 +27,7 @@ pub(crate) use budget::Budget;
 use cached::Cached;
 use computed::Computed;
 pub(crate) use computed::{WeightedRow, fill_block, fused_sums};
+pub(crate) use diagonal::diagonal_of;
 pub use external::KernelFunction;
 pub(crate) use external::{called, precomputed};
 pub(crate) use held::sum_rows;
@@ -51,6 +53,13 @@ pub(crate) trait KernelMatrix: Sync {
 
     /// Σ coefficient × K(column, sample) over the `terms`, for each column. Neither list is empty.
     fn sums(&self, precision: Precision, terms: &Terms, columns: &[u32]) -> Result<Sums>;
+
+    /// K(sample, sample) for each of the `samples`, in `f64`.
+    fn diagonal(&self, samples: &[u32]) -> Result<Sums> {
+        let Rounding { factors, relative, .. } = self.rounding();
+        let block = |samples: &[u32], out: BlockRows| self.block(samples, out);
+        diagonal_of(samples, block, |sample| factors[sample as usize], *relative)
+    }
 
     /// The precisions that it has, and their errors.
     fn rounding(&self) -> &Rounding;

@@ -9,7 +9,7 @@ use crate::simd::Real;
 pub(crate) struct Rounding {
     pub(super) factors: Vec<f64>,
     /// Whether each error is in proportion to its value.
-    relative: bool,
+    pub(super) relative: bool,
     /// Under relative errors, the root of a typical value; otherwise 1.
     magnitude: f64,
     /// The lowest precision in which the bounds hold.

@@ -2,7 +2,6 @@
 
 use super::{Basis, Classes, DecisionFunction, Model, Support};
 use crate::error::{Result, ensure};
-use crate::formulation::Formulation;
 
 impl Model {
     pub(super) fn check(&self) -> Result<()> {
@@ -14,8 +13,7 @@ impl Model {
                 || (self.classes.is_none() && found > 1),
             "its classes do not suit {formulation:?}"
         );
-        let targets =
-            if matches!(formulation, Formulation::OneClass { .. }) { 1 } else { found.max(1) };
+        let targets = if formulation.detects_outliers() { 1 } else { found.max(1) };
         let needed =
             self.classes().map_or(Ok(targets), |classes| function_count(classes, vectors))?;
         ensure!(found == needed, "it has {found} decision functions, and needs {needed}");

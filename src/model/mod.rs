@@ -1,5 +1,6 @@
 //! The fitted model, which never changes, and prediction.
 
+mod ball;
 mod basis;
 mod check;
 mod classes;
@@ -41,7 +42,7 @@ pub struct DecisionFunction {
     pub intercept: f64,
     /// Its calibration, if probabilities were asked for.
     pub sigmoid: Option<Sigmoid>,
-    /// The half-width of a regression's tube, if it is known.
+    /// The half-width of a regression's tube, or the radius of an SVDD's ball, if it is known.
     pub epsilon: Option<f64>,
     /// How near to the optimum it is, if a solver proved that. Functions that were solved as one
     /// problem have their certificate on the first, and an empty one on the others.
@@ -130,6 +131,15 @@ impl Model {
     /// `None` unless its vectors are training rows.
     pub fn support(&self) -> Option<&Support> {
         self.support.as_ref()
+    }
+
+    /// The same model of one function, with another intercept. Its certificate is still that of
+    /// the coefficients.
+    pub fn with_intercept(&self, intercept: f64) -> Result<Self> {
+        let functions = vec![DecisionFunction { intercept, ..self.functions[0].clone() }];
+        let (classes, support) = (self.classes.clone(), self.support.clone());
+        Self::new(self.formulation, classes, functions, self.basis.clone(), support)
+            .map(|model| Self { steps: self.steps.clone(), ..model })
     }
 
     /// The number of vectors that the functions' terms refer to.

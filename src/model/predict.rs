@@ -32,6 +32,14 @@ pub enum Queries<'a> {
     AgainstSupport(&'a Matrix<'a>),
 }
 
+impl<'a> Queries<'a> {
+    pub(super) fn matrix(self) -> &'a Matrix<'a> {
+        let (Self::Samples(matrix) | Self::AgainstTraining(matrix) | Self::AgainstSupport(matrix)) =
+            self;
+        matrix
+    }
+}
+
 /// What to compute for each query.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Output {
@@ -68,10 +76,9 @@ pub(super) fn once<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> R
 impl Model {
     /// The numbers that [`Self::predict`] gives for each query.
     pub fn width(&self, output: Output) -> Result<usize> {
-        let one_class = matches!(self.formulation, Formulation::OneClass { .. });
         match (output, &self.classes) {
             (Output::Decisions, _) => Ok(self.functions.len()),
-            (Output::Labels, None) if one_class => Ok(1),
+            (Output::Labels, None) if self.formulation.detects_outliers() => Ok(1),
             (Output::Labels | Output::HighestScore, Some(_)) => Ok(1),
             (Output::Scores, Some(classes)) => Ok(classes.len()),
             (Output::Probabilities, classes) if self.functions[0].sigmoid.is_some() => {
@@ -99,9 +106,27 @@ impl Model {
 
     /// The same for queries that have been through the steps.
     fn evaluate(&self, queries: Queries, output: Output, control: &Control) -> Result<Vec<f64>> {
-        let (Queries::Samples(matrix)
-        | Queries::AgainstTraining(matrix)
-        | Queries::AgainstSupport(matrix)) = queries;
+        if !self.has_own_term() {
+            return self.evaluate_terms(queries, output, control);
+        }
+        self.width(output)?;
+        let mut values = self.evaluate_terms(queries, Output::Decisions, control)?;
+        self.add_own_terms(queries, &mut values, control)?;
+        Kernel::check_finite(&values)?;
+        if output == Output::Labels {
+            values.iter_mut().for_each(|value| *value = if *value >= 0.0 { 1.0 } else { -1.0 });
+        }
+        Ok(values)
+    }
+
+    /// The `output` that follows from the functions' terms and intercepts alone.
+    fn evaluate_terms(
+        &self,
+        queries: Queries,
+        output: Output,
+        control: &Control,
+    ) -> Result<Vec<f64>> {
+        let matrix = queries.matrix();
         let (found, expected) = (matrix.columns(), self.query_width(queries)?);
         ensure!(found == expected, "X has {found} features, but the model expects {expected}");
         let (width, rows) = (self.width(output)?, matrix.row_numbers());
@@ -161,13 +186,14 @@ impl Model {
     }
 
     fn query_width(&self, queries: Queries) -> Result<usize> {
+        let own = usize::from(self.has_own_term());
         match (queries, &self.basis, &self.support) {
             (Queries::Samples(_), Basis::Precomputed, _) => {
                 Err(invalid!("this model needs kernel values"))
             }
             (Queries::Samples(_), ..) => Ok(self.basis_features()),
-            (Queries::AgainstTraining(_), _, Some(support)) => Ok(support.training_rows),
-            (Queries::AgainstSupport(_), _, Some(support)) => Ok(support.rows.len().max(1)),
+            (Queries::AgainstTraining(_), _, Some(support)) => Ok(support.training_rows + own),
+            (Queries::AgainstSupport(_), _, Some(support)) => Ok(support.rows.len().max(1) + own),
             _ => Err(invalid!("this model's vectors are not training rows")),
         }
     }

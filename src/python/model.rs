@@ -122,6 +122,18 @@ impl PyModel {
         sigmoids.map(|sigmoid| (sigmoid.slope, sigmoid.offset)).collect()
     }
 
+    fn with_intercept(&self, intercept: f64) -> PyResult<Self> {
+        Ok(Self(self.0.with_intercept(intercept)?))
+    }
+
+    fn radius(&self) -> Option<f64> {
+        self.0.radius()
+    }
+
+    fn has_own_term(&self) -> bool {
+        self.0.has_own_term()
+    }
+
     fn outline(&self) -> Outline {
         Outline::of(&self.0)
     }

@@ -12,17 +12,20 @@ pub(super) struct FormulationSpec {
     c: f64,
     nu: f64,
     epsilon: f64,
+    quantile: f64,
 }
 
 impl FormulationSpec {
     pub(super) fn parse(&self) -> crate::Result<Formulation> {
-        let Self { ref name, c, nu, epsilon } = *self;
+        let Self { ref name, c, nu, epsilon, quantile } = *self;
         let all = [
             Formulation::CSvc { c },
             Formulation::NuSvc { nu },
             Formulation::Svr { c, epsilon },
             Formulation::NuSvr { c, nu },
             Formulation::OneClass { nu },
+            Formulation::Svdd { nu },
+            Formulation::QuantileSvr { c, quantile },
         ];
         let named = all.into_iter().find(|&formulation| estimator_name(formulation) == name);
         named.ok_or_else(|| invalid!("there is no formulation named {name:?}"))
@@ -36,6 +39,8 @@ pub(super) fn estimator_name(formulation: Formulation) -> &'static str {
         Formulation::Svr { .. } => "SVR",
         Formulation::NuSvr { .. } => "NuSVR",
         Formulation::OneClass { .. } => "OneClassSVM",
+        Formulation::Svdd { .. } => "SVDD",
+        Formulation::QuantileSvr { .. } => "QuantileSVR",
     }
 }
 

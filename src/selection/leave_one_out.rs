@@ -365,12 +365,12 @@ impl<'a> Rules<'a> {
         let coefficient = self.fitted.coefficient(sample);
         // The row's copies keep as much of their joint coefficient as their bounds allow.
         let others = self.whole.set.copies_of(sample).filter(|copy| copy.0 as usize != row);
-        let surplus =
-            coefficient.abs() - self.fitted.capacity * others.map(|copy| copy.1).sum::<f64>();
+        let surplus = coefficient.abs()
+            - self.fitted.capacity(coefficient) * others.map(|copy| copy.1).sum::<f64>();
         let own = room(self.whole, self.fitted, sample);
         let side = usize::from(coefficient < 0.0);
         let (room, margin) = (self.room[side] - own[side], coefficient.signum() * value);
-        let fixes_intercept = room > surplus.max(0.0) + 1e-9 * self.fitted.capacity;
+        let fixes_intercept = room > surplus.max(0.0) + 1e-9 * self.fitted.capacity(coefficient);
         let is_settled = if surplus <= 0.0 {
             fixes_intercept
         } else {
@@ -385,7 +385,8 @@ impl<'a> Rules<'a> {
 /// How far a sample's coefficient can rise and fall, if it is free.
 fn room(whole: &Whole, fitted: &Fitted, sample: u32) -> [f64; 2] {
     let coefficient = fitted.coefficient(sample);
-    let bound = fitted.capacity * whole.set.copies_of(sample).map(|copy| copy.1).sum::<f64>();
+    let bound =
+        fitted.capacity(coefficient) * whole.set.copies_of(sample).map(|copy| copy.1).sum::<f64>();
     let (outward, inward) = (bound - coefficient.abs(), coefficient.abs());
     match coefficient {
         _ if inward.min(outward) <= 1e-9 * bound => [0.0; 2],

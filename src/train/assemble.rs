@@ -112,7 +112,7 @@ pub(super) fn share_among_copies(set: &TrainingSet, fitted: &Fitted) -> Vec<(u32
         let residue = 4.0 * f64::EPSILON * coefficient.abs();
         let mut left = Twofold::default().plus(coefficient.abs(), 1.0);
         for (row, weight) in set.copies_of(sample) {
-            let bound = fitted.capacity * weight;
+            let bound = fitted.capacity(coefficient) * weight;
             let share = if bound <= left.value() + residue { bound } else { left.value() };
             terms.push((row, share.copysign(coefficient)));
             left = left.plus(share, -1.0);

@@ -57,8 +57,8 @@ impl Task<'_> {
                 };
                 // The shared samples are the rows themselves, whose bounds have now been applied.
                 let mut fitted = fitted.remove(0);
-                (fitted.terms, fitted.capacity) =
-                    (assemble::share_among_copies(&set, &fitted), f64::INFINITY);
+                fitted.terms = assemble::share_among_copies(&set, &fitted);
+                fitted.lift_bounds();
                 fitted.terms.sort_unstable_by_key(|term| term.0);
                 Ok((fitted, sigmoid))
             })?;
@@ -73,7 +73,8 @@ impl Task<'_> {
     fn check_each(&self, targets: &[Targets]) -> Result<()> {
         ensure!(!targets.is_empty(), "y has no columns");
         ensure!(
-            !matches!(self.formulation, Formulation::NuSvc { .. } | Formulation::OneClass { .. }),
+            !matches!(self.formulation, Formulation::NuSvc { .. })
+                && !self.formulation.detects_outliers(),
             "{:?} takes only one target",
             self.formulation
         );

@@ -111,7 +111,7 @@ impl<'a> Task<'a> {
         self.formulation.check()?;
         let rows = self.samples.len();
         check_samples(rows, self.weights)?;
-        let one_class = matches!(self.formulation, Formulation::OneClass { .. });
+        let one_class = self.formulation.detects_outliers();
         let suited = match self.targets {
             Targets::Classes(labels) => {
                 labels.check(rows)?;

@@ -21,6 +21,8 @@ pub(crate) struct Trainer<'a> {
     workspace: Box<dyn Workspace + 'a>,
     /// Present if the kernel is linear and the features are in this process.
     linear: Option<LinearKernel<'a>>,
+    /// Whether it fits an SVDD whose decision values have a term in K(x, x).
+    has_own_term: bool,
     pub(crate) control: &'a Control<'a>,
 }
 
@@ -34,6 +36,7 @@ impl<'a> Trainer<'a> {
         control: &'a Control<'a>,
     ) -> Result<Self> {
         kernel.as_ref().map_or(Ok(()), Kernel::check)?;
+        let has_own_term = formulation.has_own_term(kernel.as_ref());
         let segments = match &set.classes {
             Some(classes) if classes.is_paired() => set.class_starts.clone(),
             _ => vec![0, set.rows.len() as u32],
@@ -49,7 +52,7 @@ impl<'a> Trainer<'a> {
             LinearKernel::new(kernel, features, &set.rows, linear_origin)
         });
         memory::require(BYTES_PER_SAMPLE * set.rows.len())?;
-        Ok(Self { workspace, linear, control })
+        Ok(Self { workspace, linear, has_own_term, control })
     }
 
     /// Frees the kernel matrix, before the model takes its own memory.
@@ -68,9 +71,13 @@ impl<'a> Trainer<'a> {
         settings: Settings,
     ) -> Result<Option<Fitted>> {
         memory::require(BYTES_PER_SAMPLE * problem.samples.len())?;
-        match &self.linear {
-            Some(linear) => linear.solve(problem, &self.smo(settings)),
-            None => problem.solve(&self.smo(settings)),
+        let smo = self.smo(settings);
+        match (&self.linear, problem.formulation) {
+            (Some(linear), _) => linear.solve(problem, &smo),
+            (None, Formulation::Svdd { nu }) if !self.has_own_term => {
+                problem.svdd_on_unit_sphere(nu, &smo).map(Some)
+            }
+            (None, _) => problem.solve(&smo),
         }
     }
 
@@ -82,11 +89,18 @@ impl<'a> Trainer<'a> {
         terms: &Terms,
         samples: &[u32],
     ) -> Result<Vec<f64>> {
-        let sums = match (&self.linear, &fitted.weights) {
+        let mut sums = match (&self.linear, &fitted.weights) {
             _ if terms.is_empty() || samples.is_empty() => vec![0.0; samples.len()],
             (Some(linear), Some(weights)) => linear.products(weights, samples),
             _ => self.workspace.matrix().sums(fitted.precision, terms, samples)?.values,
         };
+        if self.has_own_term {
+            let (total, own) = (
+                terms.iter().map(|term| term.1).sum::<f64>(),
+                self.workspace.matrix().diagonal(samples)?,
+            );
+            sums.iter_mut().zip(own.values).for_each(|(sum, own)| *sum -= total / 2.0 * own);
+        }
         Ok(sums.into_iter().map(|sum| sum + fitted.intercept).collect())
     }
 }
@@ -94,8 +108,5 @@ impl<'a> Trainer<'a> {
 /// The point from which a linear kernel may be measured. Only where the coefficients sum to zero
 /// does the intercept make up for a change of origin.
 pub(crate) fn linear_origin(formulation: Formulation) -> Origin {
-    match formulation {
-        Formulation::OneClass { .. } => Origin::Zero,
-        _ => Origin::Central,
-    }
+    if formulation.detects_outliers() { Origin::Zero } else { Origin::Central }
 }

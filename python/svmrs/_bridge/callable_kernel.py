@@ -1,6 +1,6 @@
 """Kernels that are Python functions, over samples of any kind."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -11,6 +11,7 @@ from .inputs import as_numbers
 from .records import Data, Floats
 
 _VALUES_PER_CALL = 1 << 20
+_DIAGONAL_BLOCK = 128
 
 KernelFunction: TypeAlias = Callable[[Data, Data], Data]
 
@@ -104,3 +105,19 @@ def against_support(
             row = start + np.argwhere(~np.isfinite(values))[0, 0]
             raise ValueError(f"the kernel returned NaN or infinity for row {row} of X")
         yield values
+
+
+def with_own_values(
+    function: KernelFunction, queries: Samples, blocks: Iterable[Floats]
+) -> Iterator[Floats]:
+    """The `blocks` of the queries' kernel values, each with K(x, x) as one more column."""
+    start = 0
+    for block in blocks:
+        rows = np.arange(start, start + len(block))
+        parts = map(queries.take, np.array_split(rows, 1 + len(rows) // _DIAGONAL_BLOCK))
+        own = np.concatenate([evaluate(function, part, part).diagonal() for part in parts])
+        if not np.isfinite(own).all():
+            row = rows[np.argmin(np.isfinite(own))]
+            raise ValueError(f"the kernel returned NaN or infinity for row {row} of X")
+        start += len(block)
+        yield np.column_stack([block, own])

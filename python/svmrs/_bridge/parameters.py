@@ -38,6 +38,7 @@ FINITE = number("a finite number", math.isfinite)
 POSITIVE = number("a finite number > 0", lambda value: 0 < value < math.inf)
 NOT_NEGATIVE = number("a finite number >= 0", lambda value: 0 <= value < math.inf)
 SHARE = number("a number from 0 to 1", lambda value: 0 <= value <= 1)
+PROPER_SHARE = number("a number in (0, 1)", lambda value: 0 < value < 1)
 
 _OTHER_KERNELS = ("laplace", "bessel", "anova", "spline", "tanimoto", "intersection", "chi2")
 
@@ -50,6 +51,7 @@ RULES = {
     "decision_function_shape": one_of("ovr", "ovo"),
     "degree": integer(0, 1000),
     "epsilon": NOT_NEGATIVE,
+    "false_alarm_rate": PROPER_SHARE,
     "gamma": one_of("scale", "auto") | NOT_NEGATIVE,
     "kernel": one_of(*LIBSVM_KERNELS, *_OTHER_KERNELS)
     | Rule("a callable", lambda value: callable(value) and not isinstance(value, type)),
@@ -60,6 +62,7 @@ RULES = {
     "nu": number("a number in (0, 1]", lambda value: 0 < value <= 1),
     # scikit-learn's get_params() gives "deprecated" for False.
     "probability": Rule(BOOLEAN.text, (BOOLEAN | one_of("deprecated")).accepts),
+    "quantile": PROPER_SHARE,
     "random_state": NONE
     | integer(0, 2**32 - 1)
     | Rule("a RandomState", lambda value: isinstance(value, np.random.RandomState)),

@@ -117,6 +117,7 @@ class FormulationSpec(NamedTuple):
     c: float = 1.0
     nu: float = 1.0
     epsilon: float = 0.0
+    quantile: float = 0.5
 
 
 class OptionSpec(NamedTuple):

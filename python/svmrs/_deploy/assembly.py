@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sklearn.pipeline import Pipeline
 
 from .._bridge.records import FormulationSpec, KernelSpec, Table
+from .._estimators.kernel_machine import KernelMachine
 
 
 class Parts(NamedTuple):
@@ -44,6 +45,6 @@ def with_last_step(model: Any, replace: Callable[[Any], Any]) -> Any:
         return changed
     if hasattr(model, "best_estimator_"):
         return with_last_step(model.best_estimator_, replace)
-    if hasattr(model, "cv_results_"):
+    if hasattr(model, "cv_results_") and not isinstance(model, KernelMachine):
         raise ValueError("the search kept no best_estimator_; fit it with refit=True")
     return replace(model)

@@ -61,6 +61,7 @@ class PlainModel:
         svm, operations = fitted.svm, operations_of(fitted.steps)
         if fitted.kernel == "callable":
             raise ValueError("a kernel that is a Python function cannot be exported")
+        fitted.refuse_own_term("an export")
         names = getattr((*fitted.steps, svm)[0], "feature_names_in_", None)
         n_features = width_before(operations, svm.n_features_in_)
         weights, kernel, groups = None, None, []

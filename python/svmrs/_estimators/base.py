@@ -126,7 +126,7 @@ class Estimator(BaseEstimator):
         return None if self.max_iter == -1 else self.max_iter
 
     @contextmanager
-    def _fitting(self) -> Iterator[Run]:
+    def _recording(self) -> Iterator[None]:
         """Checks and records the parameters, and restores the estimator if the fit fails."""
         check_parameters(type(self).__name__, vars(self), self._rules)
         before = vars(self).copy()
@@ -137,6 +137,15 @@ class Estimator(BaseEstimator):
                 if name[0] != "_" and name[-1] != "_"
             }
             vars(self).pop("compression_", None)
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    @contextmanager
+    def _fitting(self) -> Iterator[Run]:
+        """`_recording`, with the run of the fit's call to the core and its progress bar."""
+        with self._recording():
             self.fit_stats_: dict[str, Any] = {}
             run = Run(
                 threads_for(self.n_jobs), self.max_time, None, self._thresholds, self.fit_stats_
@@ -148,9 +157,6 @@ class Estimator(BaseEstimator):
                 yield run
             if self.verbose >= 2:
                 pprint.pp(self.fit_stats_)
-        except BaseException:
-            self.__dict__ = before
-            raise
 
     def _warn_unless_converged(self, status: _core.Status, reached: str) -> None:
         self._warn(status_notices(type(self).__name__, status, reached, vars(self)), stacklevel=5)

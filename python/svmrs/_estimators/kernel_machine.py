@@ -16,6 +16,7 @@ from .._bridge.callable_kernel import (
     against_support,
     check_batch_independence,
     evaluate,
+    with_own_values,
 )
 from .._bridge.inputs import as_sparse, as_weights, by_rows, features, shape_of
 from .._bridge.notices import model_notices
@@ -179,7 +180,11 @@ class KernelMachine(Estimator):
     def _formulation_spec(self) -> FormulationSpec:
         given = vars(self)
         return FormulationSpec(
-            self._formulation, given.get("C", 1), given.get("nu", 1), given.get("epsilon", 0)
+            self._formulation,
+            given.get("C", 1),
+            given.get("nu", 1),
+            given.get("epsilon", 0),
+            given.get("quantile", 0.5),
         )
 
     def _kernel_spec(self, kernel: str | Kernel) -> KernelSpec | None:
@@ -253,4 +258,6 @@ class KernelMachine(Estimator):
         function, support = self._function
         queries = self._samples(X, reset=False)
         blocks = against_support(function, queries, support, len(self.support_))
+        if model.has_own_term():
+            blocks = with_own_values(function, queries, blocks)
         return np.vstack([model.predict(block, output, run, True) for block in blocks])

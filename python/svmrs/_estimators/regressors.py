@@ -1,8 +1,9 @@
-"""SVR and NuSVR."""
+"""SVR, NuSVR and QuantileSVR."""
 
 from typing import Any, Self
 
 from sklearn.base import RegressorMixin
+from sklearn.metrics import d2_pinball_score
 from sklearn.utils import Tags
 
 from .._bridge.inputs import as_values
@@ -103,3 +104,50 @@ class NuSVR(KernelRegressor):
         verbose: bool | int = False,
     ) -> None:
         self._set_parameters(locals())
+
+
+class QuantileSVR(KernelRegressor):
+    """Support vector regression of a quantile of y, by the pinball loss.
+
+    Two of them, such as for 0.05 and 0.95, give a prediction interval.
+
+    Parameters
+    ----------
+    quantile : float, default=0.5
+        The share of the targets that should lie below the prediction.
+    C : float, default=1.0
+        The cost of a unit of pinball loss. A target above the prediction costs C × quantile for
+        each unit of distance, and one below it C × (1 − quantile).
+    {shared}
+    """
+
+    _formulation = "QuantileSVR"
+    quantile: float
+
+    def __init__(
+        self,
+        *,
+        quantile: float = 0.5,
+        C: float = 1.0,
+        kernel: KernelChoice = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        warm_start: bool = False,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self._set_parameters(locals())
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return D², the share of the best constant's pinball loss that the model removes.
+
+        It takes the place of R², under which a search would favour a model of the mean.
+        """
+        predictions, quantile = self.predict(X), self._fit_params["quantile"]
+        return float(d2_pinball_score(y, predictions, sample_weight=sample_weight, alpha=quantile))

@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from .._bridge.records import Data, Floats
 from .findings import Finding, find
 from .fitted import Fitted
-from .margins import Margins, class_numbers
+from .margins import Margins, class_numbers, pinball
 
 # Each task's roles, in order of increasing slack.
 _ROLES = {
     "classes": ("outside margin", "on margin", "inside margin", "misclassified"),
     "values": ("inside tube", "on tube", "outside tube"),
     "outliers": ("inlier", "on boundary", "outlier"),
+    "quantile": ("below", "on quantile", "above"),
 }
 
 
@@ -36,12 +37,14 @@ class Diagnosis:
     margin_widths : ndarray of shape (n_machines,)
         2 / ‖w‖ in the kernel's feature space; NaN if an indefinite kernel leaves it undefined.
         For regression it is the tube's width 2ε, and for one class the distance ρ / ‖w‖ from the
-        origin. ``margin_width`` is the narrowest.
+        origin, or an SVDD's radius. ``margin_width`` is the narrowest.
     slack : ndarray of shape (n_samples,)
-        How far each row is on the wrong side of its margin, tube or boundary.
+        How far each row is on the wrong side of its margin, tube or boundary. For QuantileSVR
+        it is the pinball loss.
     roles : ndarray of str of shape (n_samples,)
         "outside margin", "on margin", "inside margin" or "misclassified"; for regression "inside
-        tube", "on tube" or "outside tube"; for one class "inlier", "on boundary" or "outlier".
+        tube", "on tube" or "outside tube"; for one class "inlier", "on boundary" or "outlier";
+        for QuantileSVR "below", "on quantile" or "above".
     role_counts : dict
         The number of rows in each role.
     hinge_loss : float
@@ -90,10 +93,17 @@ class Diagnosis:
         machines, tube = len(self.margin_widths), "on tube" in self.role_counts
         narrowest = f" (the narrowest of {machines})" if machines > 1 else ""
         width = "undefined" if np.isnan(self.margin_width) else f"{self.margin_width:.4g}"
+        width_name, loss_name = (
+            ("tube width", "mean slack") if tube else ("margin width", "hinge loss")
+        )
+        if self.estimator.startswith("SVDD"):
+            width_name = "radius"
+        elif "on quantile" in self.role_counts:
+            width_name, loss_name = "tube width", "pinball loss"
         table = [
-            ("tube width" if tube else "margin width", width + narrowest),
+            (width_name, width + narrowest),
             *((role, f"{count:,}") for role, count in self.role_counts.items()),
-            ("mean slack" if tube else "hinge loss", f"{self.hinge_loss:.4g}"),
+            (loss_name, f"{self.hinge_loss:.4g}"),
             ("primal objective", f"{self.primal_objective:.7g}"),
             ("dual objective", f"{self.dual_objective:.7g}"),
             ("support vectors", f"{self.n_support:,} ({self.support_share:.1%})"),
@@ -137,7 +147,7 @@ def diagnose(model: Any, X: Data, y: Data = None, sample_weight: Data = None) ->
     model : estimator
         A fitted svmrs estimator, or a Pipeline or search that ends in one.
     X, y, sample_weight
-        What it was fitted with, in the same order. OneClassSVM needs no y. If the Pipeline has a
+        What it was fitted with, in the same order. One class needs no y. If the Pipeline has a
         sampler, such as imbalanced-learn's, these are the rows before resampling.
 
     Returns
@@ -159,6 +169,10 @@ def diagnose(model: Any, X: Data, y: Data = None, sample_weight: Data = None) ->
     elif fitted.task == "outliers":
         ranks[shortfall > 0] = 2
     roles, slack = _ROLES[fitted.task], np.maximum(shortfall, 0)
+    if fitted.quantile is not None:
+        residuals = margins.residuals()
+        roles, slack = _ROLES["quantile"], pinball(residuals, fitted.quantile)
+        ranks[residuals < -margins.tolerance] = 0
     n_support, share = len(support), len(support) / np.count_nonzero(weights)
     bound = weights[support].sum() / weights.sum()
     if fitted.has_support and fitted.resampled:
@@ -202,6 +216,8 @@ def _widths(margins: Margins) -> Floats:
     model = margins.model
     if model.task == "values":
         return np.array([2 * margins.epsilon])
+    if (radius := model.core.radius()) is not None:
+        return np.array([radius])
     if model.kernel == "linear":
         normals = model.hyperplanes()
         squares = (normals**2).sum(axis=1)

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
+from scipy.spatial import KDTree
 
 from .._bridge.records import Data, Floats
 from .fitted import Fitted, column_names, dense, numeric
@@ -14,13 +16,34 @@ from .margins import Margins, class_margins, class_numbers
 
 try:
     import matplotlib.pyplot as plt
+    from contourpy import contour_generator
     from matplotlib.axes import Axes
+    from matplotlib.collections import LineCollection
     from matplotlib.colors import Normalize
+    from matplotlib.patheffects import withStroke
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("svmrs.plot needs matplotlib: pip install 'svmrs[plot]'") from error
 
-BLUE, ORANGE, INK = "#1f77b4", "#ff7f0e", "#222222"
-DOTS: dict[str, Any] = {"s": 18, "edgecolors": "white", "linewidths": 0.4, "zorder": 3}
+BLUE, ORANGE, RED, INK = "#1f77b4", "#ff7f0e", "#d62728", "#222222"
+_UNCROWDED = 300
+"""With more rows than this, their marks shrink, so that they cover about the same area."""
+
+
+def dots(count: int) -> dict[str, Any]:
+    """The look of the dots in a picture of `count` rows."""
+    area = _mark_area(count)
+    return {"s": 18 * area, "edgecolors": "white", "linewidths": 0.4 * area, "zorder": 3}
+
+
+def _mark_area(count: int) -> float:
+    return min(1.0, max(0.1, _UNCROWDED / max(count, 1)) ** 0.75)
+
+
+def line_look(width: float, count: int) -> dict[str, Any]:
+    """A line lies under a few rows. Among many it lies on top, with a white edge to set it off."""
+    if count <= _UNCROWDED:
+        return {"zorder": 2}
+    return {"zorder": 4, "path_effects": [withStroke(linewidth=width + 1.6, foreground="white")]}
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -95,13 +118,21 @@ def groups(ax: Axes, grid: Grid, margins: Margins) -> Floats:
         _regions(ax, grid, colours)
     else:
         points = np.column_stack([points, _curves(ax, grid, margins, colours)])
-    dots = [
-        ax.scatter(points[numbers == k, 0], points[numbers == k, 1], color=colour, **DOTS)
+    look = dots(len(points))
+    marks = [
+        ax.scatter(points[numbers == k, 0], points[numbers == k, 1], color=colour, **look)
         for k, colour in enumerate(colours)
     ]
     # matplotlib drops a label that starts with an underscore, unless it is set afterwards.
-    columns = 1 + len(dots) // 7
-    legend = ax.legend(dots, ["-"] * len(dots), loc="best", fontsize="small", ncols=columns)
+    columns = 1 + len(marks) // 7
+    legend = ax.legend(
+        marks,
+        ["-"] * len(marks),
+        loc="best",
+        fontsize="small",
+        ncols=columns,
+        markerscale=_mark_area(len(points)) ** -0.5,
+    )
     for text, name in zip(legend.get_texts(), literal(names), strict=True):
         text.set_text(name)
     return points
@@ -112,7 +143,8 @@ def _regions(ax: Axes, grid: Grid, colours: Floats) -> None:
         if field.min() < level < field.max():
             width = 1.3 if style == "solid" else 0.9
             look: dict[str, Any] = {"colors": [colour], "linestyles": style, "linewidths": width}
-            ax.contour(*grid.lines, field.reshape(grid.shape), [level], **look)
+            lines = ax.contour(*grid.lines, field.reshape(grid.shape), [level], **look)
+            lines.set(**line_look(width, len(grid.points)))
 
     model, first = grid.model, grid.decisions[:, 0]
     if model.task == "classes":
@@ -163,10 +195,58 @@ def surface(ax: Axes, grid: Grid, margins: Margins) -> Floats:
     scale = Normalize(both.min(), both.max())
     filled = ax.contourf(*grid.lines, grid.decisions.reshape(grid.shape), 14, norm=scale, alpha=0.8)
     ax.figure.colorbar(filled, ax=ax, label="prediction")
-    ax.scatter(grid.points[:, 0], grid.points[:, 1], c=margins.targets, norm=scale, **DOTS)
+    ax.scatter(
+        grid.points[:, 0],
+        grid.points[:, 1],
+        c=margins.targets,
+        norm=scale,
+        **dots(len(grid.points)),
+    )
     return grid.points
 
 
-def rings(ax: Axes, points: Floats) -> None:
-    look: dict[str, Any] = {"facecolors": "none", "edgecolors": INK, "linewidths": 0.7}
-    ax.scatter(points[:, 0], points[:, 1], s=60, zorder=3, label="support vectors", **look)
+def rings(ax: Axes, points: Floats, support: NDArray[np.intp]) -> None:
+    """Rings the `support` vectors among the points. The more there are, the fainter they get."""
+    area = _mark_area(len(points))
+    look: dict[str, Any] = {"facecolors": "none", "edgecolors": INK, "linewidths": 0.7 * area**0.5}
+    look["alpha"] = max(0.3, _mark_area(len(support)))
+    across, up = points[support].T
+    ax.scatter(across, up, s=60 * area, zorder=3, label="support vectors", **look)
+
+
+def segments(ax: Axes, starts: Floats, ends: Floats) -> None:
+    """Draws slack, from each row to the place where it would have none."""
+    lines = LineCollection(list(np.stack([starts, ends], axis=1)), colors=RED, label="slack")
+    lines.set(linewidth=1.1 * _mark_area(len(starts)), zorder=2.5)
+    ax.add_collection(lines, autolim=False)
+
+
+def slack(ax: Axes, grid: Grid, margins: Margins, points: Floats) -> None:
+    """Joins each row that has slack to its class's margin, or an outlier to the boundary."""
+    violates = margins.shortfall > margins.tolerance
+    if grid.model.task == "classes":
+        numbers, fields = margins.targets, class_margins(grid.model, grid.decisions) - 1
+    else:
+        numbers, fields = np.zeros(len(points), np.intp), grid.decisions
+    ends = points.copy()
+    if len(grid.lines) == 1:
+        # With two classes, the first one's margin is at -1, so its slack points down.
+        is_negative = (numbers == 0) & (fields.shape[1] == 2)
+        ends[:, 1] += np.where(is_negative, -1, 1) * margins.shortfall
+    else:
+        for number, field in enumerate(fields.T):
+            own, margin = violates & (numbers == number), _zero_contour(grid, field)
+            if len(margin):
+                ends[own] = margin[KDTree(margin).query(points[own])[1]]
+            else:
+                violates &= ~own
+    segments(ax, points[violates], ends[violates])
+
+
+def _zero_contour(grid: Grid, field: Floats) -> Floats:
+    """Closely spaced points at which the field is zero."""
+    across, up = grid.lines
+    lines: Any = contour_generator(across, up, field.reshape(grid.shape)).lines(0.0)
+    shares = np.linspace(0, 1, 8)[:, None, None]
+    parts = [(line[:-1] + shares * np.diff(line, axis=0)).reshape(-1, 2) for line in lines]
+    return np.vstack([np.empty((0, 2)), *parts])

@@ -11,7 +11,7 @@ from .._bridge.records import Data, Floats
 from .._core import Status
 from . import remedies
 from .fitted import Fitted, dense, is_sparse, numeric
-from .margins import Margins
+from .margins import Margins, pinball
 from .remedies import one_of
 
 _PROBES = 256
@@ -74,12 +74,16 @@ def find(
         yield from _kernel(margins, X, rows)
     if model.task == "outliers":
         yield from _outliers(margins, X, rows)
+    elif model.quantile is not None:
+        yield from _quantile(margins, rows, model.quantile)
     elif predictions is None:
         yield from _values(margins, rows)
     else:
         yield from _classes(margins, rows, predictions[rows])
     # A linear estimator keeps only its weights, so its support vectors cost nothing.
-    if model.has_support and support_share > 0.75 and len(rows) >= 20:
+    # Every row of a QuantileSVR is one, and OneClassSVMCV has chosen its own nu.
+    is_expected = model.quantile is not None or "false_alarm_rate" in model.parameters
+    if model.has_support and support_share > 0.75 and len(rows) >= 20 and not is_expected:
         if "nu" in model.parameters:
             first = "lower nu, which is a floor under that share"
         elif model.task == "values":
@@ -232,7 +236,9 @@ def _isolated(
 
 def _outliers(margins: Margins, X: Data, rows: NDArray[np.intp]) -> Iterator[Finding]:
     model, weights = margins.model, margins.weights
-    if model.svm.offset_[0] <= 0:
+    if "false_alarm_rate" in model.parameters:
+        return  # Its offset was set from an estimate of the rate on new rows.
+    if model.svm.offset_[0] <= 0 and not model.core.has_own_term():
         yield Finding(
             "no_boundary",
             "The rows surround the origin of the kernel's feature space, from which one class is "
@@ -320,6 +326,23 @@ def _values(margins: Margins, rows: NDArray[np.intp]) -> Iterator[Finding]:
                 "standardise y",
                 None if wide else remedies.more_flexible_kernel(model),
             ),
+        )
+
+
+def _quantile(margins: Margins, rows: NDArray[np.intp], quantile: float) -> Iterator[Finding]:
+    model, y, weights = margins.model, margins.targets[rows], margins.weights[rows]
+    order = np.argsort(y)
+    below = np.cumsum(weights[order])
+    constant = y[order[np.searchsorted(below, quantile * below[-1])]]
+    baseline = weights @ pinball(y - constant, quantile)
+    if not baseline:
+        return
+    gain = float(1 - weights @ pinball(margins.residuals()[rows], quantile) / baseline)
+    if _is_negligible(gain, _chance(model) ** 2 / len(rows)):
+        yield Finding(
+            "no_better_than_constant",
+            f"The model is no better than a constant: its D² on the training rows is {gain:.2f}.",
+            one_of("raise C", "standardise y", remedies.more_flexible_kernel(model)),
         )
 
 

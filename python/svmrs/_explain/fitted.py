@@ -76,7 +76,7 @@ class Fitted:
         self.resampled = any(map(_is_sampler, self.steps))
         """Whether a sampler chose the SVM's training rows, which then differ from the user's."""
         self.steps = [step for step in self.steps if not _is_sampler(step)]
-        if hasattr(model, "cv_results_"):
+        if hasattr(model, "cv_results_") and not isinstance(model, KernelMachine):
             raise ValueError("the search kept no best_estimator_; fit it with refit=True")
         if hasattr(model, "fit"):
             check_is_fitted(model)
@@ -88,7 +88,7 @@ class Fitted:
             )
         if not allows_several_targets:
             refuse_several_targets(model)
-        self.svm: Any = model
+        self.svm: Any = model._predictor()
         self.parameters: dict[str, Any] = self.svm._fit_params
         self.has_support = isinstance(model, KernelMachine)
         self.task: Literal["classes", "values", "outliers"] = (
@@ -100,6 +100,19 @@ class Fitted:
         self.spec = KernelSpec.of(outline)
         self.reads_columns = self.kernel not in ("precomputed", "callable")
         """Whether the kernel is a built-in one, whose samples are rows of numbers."""
+
+    @property
+    def quantile(self) -> float | None:
+        """The quantile that a regression estimates, if it has the pinball loss."""
+        return self.parameters.get("quantile")
+
+    def refuse_own_term(self, purpose: str) -> None:
+        """For a tool that knows only weighted sums of kernel values against fixed vectors."""
+        if self.core.has_own_term():
+            raise ValueError(
+                f"{purpose} cannot take an SVDD with the {self.kernel} kernel, whose decision "
+                "value has a term in K(x, x); use the RBF kernel"
+            )
 
     def transform(self, X: Data) -> Data:
         for step in self.steps:

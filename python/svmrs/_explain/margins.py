@@ -65,6 +65,11 @@ class Margins:
         unit = 1.0
         if self.model.task == "values":
             unit = float(self.targets.std()) or 1.0
+        elif self.model.core.has_own_term():
+            # The intercept depends on the origin. The decision value at the ball's centre does not.
+            svm = self.model.svm
+            unit = float(svm.dual_coef_.sum() * svm.radius_**2 / 2)
+            return float(max(self.model.parameters["tol"] * min(unit, 1.0), svm.kkt_violation_))
         elif self.model.task == "outliers":
             unit = abs(float(self.model.svm.intercept_[0]))
         if self.model.has_support:
@@ -89,6 +94,11 @@ class Margins:
                 rows = everyone if negative is None else everyone[own | (self.targets == negative)]
                 yield Constraints(rows, 1 - np.where(own[rows], 1, -1) * values[rows, machine])
 
+    def residuals(self) -> Floats:
+        """How far each target of a regression lies above its prediction."""
+        residuals: Floats = self.targets - self.decisions[:, 0]
+        return residuals
+
     def is_joint(self) -> bool:
         return _is_joint(self.model, self.decisions)
 
@@ -101,6 +111,11 @@ class Margins:
         if self.model.has_support and not self.model.resampled:
             return np.asarray(self.model.svm.support_, dtype=np.intp)
         return np.flatnonzero((self.shortfall >= -self.tolerance) & (self.weights > 0))
+
+
+def pinball(residuals: Floats, quantile: float) -> Floats:
+    """The loss whose minimum is at that quantile of the targets."""
+    return np.maximum(quantile * residuals, (quantile - 1) * residuals)
 
 
 def _is_joint(model: Fitted, decisions: Floats) -> bool:

@@ -79,6 +79,7 @@ def shapley_values(
             f"exact Shapley values need a linear or RBF kernel, but this model's is "
             f"{fitted.kernel!r}; use sklearn.inspection.permutation_importance"
         )
+    fitted.refuse_own_term("shapley_values")
     rows = _checked(fitted, X)
     try:
         others = _checked(fitted, background)

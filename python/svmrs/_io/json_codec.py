@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn import decomposition, feature_selection, model_selection, preprocessing
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
@@ -84,6 +85,8 @@ def encode(value: Any) -> Any:
             return {"array": [dtype, value.shape, encode(items.ravel().tolist())]}
         case Pipeline() if type(value) is Pipeline:
             return {"pipeline": encode(value.steps)}
+        case sp.csr_array():
+            return {"csr": encode([value.data, value.indices, value.indptr, value.shape])}
         case np.random.RandomState():
             return {"random_state": encode(value.get_state(legacy=False))}
     for name in _SCORE_FUNCTIONS:
@@ -111,6 +114,11 @@ def decode(item: Any) -> Any:
             return np.ma.MaskedArray(decode(values), decode(mask))
         case {"array": [str(dtype), list(shape), list(values)]}:
             return _array(np.dtype(dtype), decode(values)).reshape(shape)
+        case {"csr": list(parts)}:
+            *arrays, shape = decode(parts)
+            matrix = sp.csr_array(tuple(arrays), shape=shape)
+            matrix.check_format()
+            return matrix
         case {"random_state": state}:
             generator = np.random.RandomState()
             generator.set_state(decode(state))

@@ -16,10 +16,12 @@ from .._bridge.records import Floats
 from .._bridge.several_targets import has_several_targets
 from .._estimators.base import Estimator
 from .._estimators.classifiers import SVC, NuSVC
+from .._estimators.clustering import SupportVectorClustering
 from .._estimators.kernel_machine import KernelMachine
 from .._estimators.linear import LinearSVC, LinearSVR
-from .._estimators.one_class import OneClassSVM
-from .._estimators.regressors import SVR, NuSVR
+from .._estimators.one_class import SVDD, OneClassSVM
+from .._estimators.one_class_search import OneClassSVMCV
+from .._estimators.regressors import SVR, NuSVR, QuantileSVR
 from .._explain.fitted import Fitted
 from .._pipeline.steps import operations_of
 from .._selection.estimators import SVCCV, SVRCV, LinearSVCCV, LinearSVRCV
@@ -30,13 +32,14 @@ from .saved_steps import describe_step, restore_step
 ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
-        *(SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC, LinearSVR),
-        *(SVCCV, SVRCV, LinearSVCCV, LinearSVRCV),
+        *(SVC, NuSVC, SVR, NuSVR, QuantileSVR, OneClassSVM, SVDD, LinearSVC, LinearSVR),
+        *(SVCCV, SVRCV, LinearSVCCV, LinearSVRCV, OneClassSVMCV, SupportVectorClustering),
     )
 }
 _BESIDE_THE_MODEL = (
     *("classes_", "class_weight_", "feature_names_in_", "n_features_in_", "shape_fit_"),
     *("density_marks_", "laplace_scale_", "compression_", "n_outputs_"),
+    *("best_index_", "best_params_", "cv_results_", "nu_", "training_scores_"),
 )
 """The attributes of a kernel machine that do not follow from the core's model."""
 
@@ -51,7 +54,7 @@ def save(model: Any, path: FilePath) -> None:
     description = json.dumps(
         _describe(model), allow_nan=False, separators=(",", ":"), sort_keys=True
     )
-    fitted = Fitted(model, allows_several_targets=True)
+    fitted = Fitted(_with_ball(model), allows_several_targets=True)
     labels = [str(label) for label in getattr(fitted.svm, "classes_", np.empty(0)).tolist()]
     if has_several_targets(fitted.svm):
         labels = []
@@ -59,6 +62,14 @@ def save(model: Any, path: FilePath) -> None:
     if operations:
         core_model = _core.with_steps(core_model, operations)
     write(path, _core.pack(core_model, labels, description))
+
+
+def _with_ball(model: Any) -> Any:
+    """The model with its SVDD in the place of a clusterer. That is what the core stores of one."""
+    if isinstance(model, Pipeline):
+        *earlier, (name, last) = model.steps
+        return Pipeline([*earlier, (name, _with_ball(last))])
+    return model.svdd_ if isinstance(model, SupportVectorClustering) else model
 
 
 def load(path: FilePath) -> Any:
@@ -123,6 +134,8 @@ def _describe(estimator: Any) -> dict[str, Any]:
                 "use a built-in or precomputed kernel, or pickle"
             )
         fitted = {key: fitted[key] for key in _BESIDE_THE_MODEL if key in fitted}
+    elif isinstance(estimator, SupportVectorClustering):
+        description["ball"] = _describe(fitted.pop("svdd_"))
     elif "best_estimator_" in fitted:
         description["best"] = _describe(fitted.pop("best_estimator_"))
     else:
@@ -152,6 +165,9 @@ def _restore(description: dict[str, Any], model: _core.Model, projections: Itera
     vars(estimator).update(parameters(description["parameters"]))
     estimator._fit_params = parameters(description["fit_parameters"])
     vars(estimator).update(decode_attributes(description["attributes"]))
+    if "ball" in description:
+        estimator.svdd_ = _restore(description["ball"], model, projections)
+        return estimator
     if "best" in description:
         estimator.best_estimator_ = _restore(description["best"], model, projections)
         return estimator
@@ -163,7 +179,7 @@ def _restore(description: dict[str, Any], model: _core.Model, projections: Itera
     if sizes != (outline.width, len(outline.present), targets):
         raise ValueError("its features or classes are not those of the model")
     if isinstance(estimator, KernelMachine):
-        if name != outline.estimator:
+        if estimator._formulation != outline.estimator:
             raise ValueError(f"the model is that of a {outline.estimator}")
         return with_model(estimator, model)
     # Format version 1 held the weights as support vectors.

@@ -14,6 +14,8 @@ from .._bridge.parameters import LIBSVM_KERNELS
 from .._bridge.records import Data, Floats
 from .persistence import in_tie_order
 
+_TWINS = {"SVDD": "OneClassSVM", "QuantileSVR": "SVR"}
+"""For a machine that scikit-learn lacks, the one that predicts in the same way."""
 _PROBES = 32
 _COUPLING_ERROR = 0.03
 """scikit-learn couples pairwise probabilities by an iteration that it stops early."""
@@ -49,6 +51,8 @@ def _check_expressible(source: Any) -> None:
         kernel = source._function[0] if source._function else outline.kernel
         known = ", ".join(LIBSVM_KERNELS)
         raise ValueError(f"scikit-learn has no kernel {kernel!r}; it has {known}")
+    if source._model.has_own_term():
+        raise ValueError("scikit-learn has no SVDD; only one with the RBF kernel is a OneClassSVM")
     if outline.one_vs_rest and len(outline.present) > 2:
         raise ValueError("scikit-learn's SVC is one-vs-one; fit with multi_class='ovo'")
     if outline.present and not len(source.n_support_):
@@ -84,7 +88,7 @@ def _shared_parameters(source: Any, twin: Any) -> dict[str, Any]:
 def _kernel_twin(source: Any) -> Any:
     model = source._model
     outline = model.outline()
-    twin = getattr(svm, outline.estimator)(kernel="linear")
+    twin = getattr(svm, _TWINS.get(outline.estimator, outline.estimator))(kernel="linear")
     calibrated = bool(model.sigmoids())
     if calibrated:
         twin.set_params(probability=True)

@@ -5,7 +5,9 @@ use super::protocol::{Command, Preparation};
 use crate::data::Origin;
 use crate::error::Result;
 use crate::kernel::{Evaluator, Kernel};
-use crate::matrix::{BlockRows, Costs, KernelMatrix, Precision, Rounding, Sums, Terms, fill_block};
+use crate::matrix::{
+    BlockRows, Costs, KernelMatrix, Precision, Rounding, Sums, Terms, diagonal_of, fill_block,
+};
 
 pub(super) struct RemoteMatrix<'a> {
     pub(super) link: Link<'a>,
@@ -72,6 +74,19 @@ impl KernelMatrix for RemoteMatrix<'_> {
                 .for_each(|(k, &place)| sums.add(place as usize, &found, k));
         }
         Ok(sums)
+    }
+
+    /// The coordinator computes these, so the workers' rounding factors do not apply.
+    fn diagonal(&self, samples: &[u32]) -> Result<Sums> {
+        let (features, control) = (self.link.features(samples)?, self.link.control);
+        let rows = features.row_numbers();
+        let (evaluator, factors) =
+            Evaluator::new(self.link.kernel(), features.subset(&rows), Origin::Zero, control)?;
+        let block = |rows: &[u32], out: BlockRows| {
+            let BlockRows::Double(out) = out else { unreachable!("a diagonal is in f64") };
+            fill_block(&evaluator, features.subset(rows), rows, out, control)
+        };
+        diagonal_of(&rows, block, |row| factors[row as usize], evaluator.errors_are_relative())
     }
 
     fn rounding(&self) -> &Rounding {

@@ -26,13 +26,13 @@ pub struct Extras {
     pub density_marks: Vec<f64>,
 }
 
-/// The value of `svm_type`.
+/// The value of `svm_type`. A machine that LIBSVM lacks has the type that predicts in the same way.
 fn type_name(formulation: Formulation) -> &'static str {
     match formulation {
         Formulation::CSvc { .. } => "c_svc",
         Formulation::NuSvc { .. } => "nu_svc",
-        Formulation::OneClass { .. } => "one_class",
-        Formulation::Svr { .. } => "epsilon_svr",
+        Formulation::OneClass { .. } | Formulation::Svdd { .. } => "one_class",
+        Formulation::Svr { .. } | Formulation::QuantileSvr { .. } => "epsilon_svr",
         Formulation::NuSvr { .. } => "nu_svr",
     }
 }
@@ -40,5 +40,5 @@ fn type_name(formulation: Formulation) -> &'static str {
 /// Whether the model counts a decision of exactly zero as positive. LIBSVM never does, so the
 /// intercepts of such a model move by their tie margins on the way into and out of a file.
 fn zero_is_positive(formulation: Formulation, classes: usize) -> bool {
-    matches!(formulation, Formulation::OneClass { .. }) || classes > 2
+    formulation.detects_outliers() || classes > 2
 }

@@ -24,6 +24,10 @@ pub fn format_model(
         support.is_some() || expansion.is_some(),
         "LIBSVM's format cannot hold a model that has only weights"
     );
+    ensure!(
+        !model.has_own_term(),
+        "LIBSVM's format cannot hold the term in K(x, x) of an SVDD; it holds one under the RBF kernel"
+    );
     let (kernel, rows) =
         (expansion.map(|own| &own.kernel), support.map_or(0, |own| own.training_rows));
     ensure!(serial_numbers.is_none_or(|n| n.len() == rows), "{rows} serial numbers are needed");

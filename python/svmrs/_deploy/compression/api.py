@@ -50,6 +50,7 @@ def compress(model: Any, X: Data, *, n_vectors: int | None = None, max_loss: flo
     """
     check_parameters("compress", locals(), _RULES)
     fitted = Fitted(model)
+    fitted.refuse_own_term("compress")
     if fitted.kernel == "linear":
         small = _as_weights(fitted)
     elif fitted.kernel in KERNELS:
