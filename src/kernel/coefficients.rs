@@ -6,27 +6,28 @@ use crate::simd::{Real, Simd, SimdBase, SimdFloat, Vector, load, splat, store, v
 
 /// The coefficients of several sums over the same packed rows, grouped by tile.
 pub(crate) struct TileCoefficients<T> {
-    /// A row of a tile, and its coefficient over `scale`.
+    /// A row of a tile, and its coefficient over its sum's scale.
     terms: Vec<(u32, T)>,
     /// For each tile: the sums that it feeds, each with its range of `terms`.
     runs: Vec<Vec<(usize, std::ops::Range<usize>)>>,
-    /// Keeps the coefficients within the range of `f32`.
-    scale: f64,
+    /// For each sum, what keeps its coefficients within the range of `f32`.
+    scales: Vec<f64>,
 }
 
 impl<T: Real> TileCoefficients<T> {
     /// Each of the `sums` lists its packed rows in ascending order, with their coefficients.
     pub(crate) fn new(packed: usize, sums: &[Vec<(u32, f64)>]) -> Self {
-        let scale = Self::scale_of(sums.iter().flat_map(|sum| sum.iter().map(|term| term.1)));
+        let scales =
+            Vec::from_iter(sums.iter().map(|sum| Self::scale_of(sum.iter().map(|term| term.1))));
         let (mut terms, mut runs) = (Vec::new(), vec![Vec::new(); packed.div_ceil(TILE_ROWS)]);
         let tile = |term: &(u32, f64)| term.0 as usize / TILE_ROWS;
-        for (output, sum) in sums.iter().enumerate() {
+        for (output, (sum, scale)) in sums.iter().zip(&scales).enumerate() {
             for run in sum.chunk_by(|a, b| tile(a) == tile(b)) {
                 runs[tile(&run[0])].push((output, terms.len()..terms.len() + run.len()));
                 terms.extend(run.iter().map(|&(k, c)| (k % TILE_ROWS as u32, T::of(c / scale))));
             }
         }
-        Self { terms, runs, scale }
+        Self { terms, runs, scales }
     }
 
     /// A power of two near the largest coefficient, so that dividing by it is exact.
@@ -48,15 +49,16 @@ impl<T: Real> TileCoefficients<T> {
         lanes: usize,
     ) {
         vectorized!(simd => for (output, run) in &self.runs[index] {
-            self.add_run(simd, &self.terms[run.clone()], tile, width, &mut sums[output * lanes..][..lanes]);
+            let (terms, sums) = (&self.terms[run.clone()], &mut sums[output * lanes..][..lanes]);
+            Self::add_run(simd, terms, self.scales[*output], tile, width, sums);
         })
     }
 
     #[inline(always)]
     fn add_run<S: Simd>(
-        &self,
         simd: S,
         terms: &[(u32, T)],
+        scale: f64,
         tile: &[T],
         width: usize,
         sums: &mut [f64],
@@ -73,7 +75,7 @@ impl<T: Real> TileCoefficients<T> {
             combine::<S, T, 2>(simd, terms, tile, width, &mut partial[..width]);
         }
         for (sum, partial) in sums.iter_mut().zip(&partial) {
-            *sum += self.scale * partial.wide();
+            *sum += scale * partial.wide();
         }
     }
 }
@@ -99,5 +101,18 @@ fn combine<S: Simd, T: Real, const N: usize>(
         for (k, total) in totals.into_iter().enumerate() {
             store(total, out, k);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tiny_sum_survives_beside_a_huge_one() {
+        let coefficients = TileCoefficients::<f32>::new(1, &[vec![(0, 1e30)], vec![(0, 1e-30)]]);
+        let mut sums = [0.0; 2];
+        coefficients.add_tile(0, &[1.0; PANEL], PANEL, &mut sums, 1);
+        assert!((sums[0] / 1e30 - 1.0).abs() < 1e-6 && (sums[1] / 1e-30 - 1.0).abs() < 1e-6);
     }
 }

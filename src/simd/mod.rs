@@ -104,7 +104,8 @@ pub trait Real: SimdFloatElement + bytemuck::Pod + Send + Sync {
     /// Coefficients, highest first, of q in 2^f ≈ 1 + f q(f) for |f| ≤ ½ (Chebyshev fits).
     const EXP2: &[f64];
 
-    /// The most that the vector `exp2` is off by, in roundoffs of its result.
+    /// The most that the vector `exp2` is off by, in roundoffs of its result. The remainder of
+    /// Chebyshev interpolation bounds the polynomial's error by 5, and its operations add under 7.
     const EXP2_ROUNDINGS: f64 = 12.0;
 
     /// The nearest value.
