@@ -26,7 +26,6 @@ impl<'a> Features<'a> {
         gamma: Gamma,
         control: &'a Control<'a>,
     ) -> Result<Self> {
-        let summaries = control.recorder.time("read", || RowSummaries::new(matrix, control))?;
         let compact = match matrix.sparsity() {
             None if Packing::survey(matrix, &matrix.row_numbers(), Origin::Zero)
                 .origin()
@@ -40,6 +39,10 @@ impl<'a> Features<'a> {
         if compact.is_some() {
             control.recorder.path("compact copy");
         }
+        // A copy that has kept every column says the same about the rows, and is quicker to read.
+        let read =
+            compact.as_ref().filter(|own| own.columns.is_none()).map_or(matrix, |own| &own.matrix);
+        let summaries = control.recorder.time("read", || RowSummaries::new(read, control))?;
         Ok(Self { matrix, compact, summaries, family, gamma, control })
     }
 

@@ -4,9 +4,7 @@ use super::WORD;
 use crate::simd::{self, prefetch, vectorized};
 
 /// A type in which a matrix stores its values.
-pub(crate) trait Entry:
-    bytemuck::Pod + Default + PartialEq + From<u8> + Send + Sync
-{
+pub(crate) trait Entry: bytemuck::Pod + Default + PartialEq + Send + Sync {
     /// The nearest entry.
     fn of(value: f64) -> Self;
     /// The same value as an `f64`.
@@ -120,7 +118,8 @@ impl Row<'_> {
     #[inline(always)]
     pub(crate) fn read_bits(self, words: &mut [u32]) -> bool {
         with_entries!(self, entries => if let Entries::Contiguous(values) = entries {
-            return read_contiguous_bits(values, words);
+            for_each_word(values, #[inline(always)] |word, bits| words[word] = bits);
+            return are_binary(values);
         });
         let mut is_binary = true;
         words.fill(0);
@@ -136,9 +135,13 @@ impl Row<'_> {
 
     /// Appends the entries that a sparse row stores, or the nonzero ones of a dense row.
     pub(crate) fn append_nonzeros<T: Entry>(self, columns: &mut Vec<u32>, values: &mut Vec<T>) {
-        with_entries!(self, entries => if let Entries::Sparse(own_columns, own_values) = entries {
-            columns.extend_from_slice(own_columns);
-            return values.extend(own_values.iter().map(|value| T::of(value.wide())));
+        with_entries!(self, entries => match entries {
+            Entries::Sparse(own_columns, own_values) => {
+                columns.extend_from_slice(own_columns);
+                return values.extend(own_values.iter().map(|value| T::of(value.wide())));
+            }
+            Entries::Contiguous(own) => return append_contiguous_nonzeros(own, columns, values),
+            Entries::Strided(..) => {}
         });
         // Every entry is written, and the end moves on past the nonzero ones: no branch.
         let mut end = values.len();
@@ -306,21 +309,48 @@ impl Row<'_> {
 }
 
 #[inline(always)]
-fn read_contiguous_bits<V: Entry>(values: &[V], words: &mut [u32]) -> bool {
-    /// Multiplying eight bytes of 0 or 1 by this gathers them as the bits of the top byte.
-    const GATHER: u64 = 0x0102_0408_1020_4080;
-    let (zero, one) = (V::from(0), V::from(1));
-    let (chunks, tail) = values.as_chunks::<WORD>();
-    let mut last = [zero; WORD];
-    last[..tail.len()].copy_from_slice(tail);
-    for (word, chunk) in words.iter_mut().zip(chunks.iter().chain([&last])) {
-        let mut flags = [0u8; WORD];
-        flags.iter_mut().zip(chunk).for_each(|(flag, &value)| *flag = u8::from(value != zero));
-        *word = flags.as_chunks().0.iter().rev().fold(0, |word, &eight| {
-            word << 8 | (u64::from_le_bytes(eight).wrapping_mul(GATHER) >> 56) as u32
-        });
-    }
+fn are_binary<V: Entry>(values: &[V]) -> bool {
+    let (zero, one) = (V::of(0.0), V::of(1.0));
     values.iter().fold(true, |all, &value| all & ((value == zero) | (value == one)))
+}
+
+/// It finds the nonzero values by whole vectors, so that the zeros cost next to nothing.
+fn append_contiguous_nonzeros<V: Entry, T: Entry>(
+    row: &[V],
+    columns: &mut Vec<u32>,
+    values: &mut Vec<T>,
+) {
+    let start = columns.len();
+    vectorized!(_ => for_each_word(row, #[inline(always)] |word, mut bits| {
+        while bits != 0 {
+            columns.push((word * WORD) as u32 + bits.trailing_zeros());
+            bits &= bits - 1;
+        }
+    }));
+    values.extend(columns[start..].iter().map(|&column| T::of(row[column as usize].wide())));
+}
+
+/// Visits the number and the bits of each word, in which a bit is set if its value is not zero.
+#[inline(always)]
+fn for_each_word<V: Entry>(values: &[V], mut visit: impl FnMut(usize, u32)) {
+    let (chunks, tail) = values.as_chunks::<WORD>();
+    for (word, chunk) in chunks.iter().enumerate() {
+        visit(word, nonzero_bits(chunk));
+    }
+    if !tail.is_empty() {
+        let mut last = [V::default(); WORD];
+        last[..tail.len()].copy_from_slice(tail);
+        visit(chunks.len(), nonzero_bits(&last));
+    }
+}
+
+#[inline(always)]
+fn nonzero_bits<V: Entry>(values: &[V; WORD]) -> u32 {
+    (0..WORD).fold(
+        0,
+        #[inline(always)]
+        |bits, k| bits | u32::from(values[k] != V::default()) << k,
+    )
 }
 
 /// Σ term(k) for k below `len`, in four chains.

@@ -26,9 +26,9 @@ fn pass_len_at<S: Simd>(_: S) -> usize {
 }
 
 /// About how many arithmetic operations one value takes. Only AVX-512 counts the bits of a word
-/// in one instruction.
+/// in one instruction; AVX2 takes about seven times as long.
 pub(super) fn cost(features: usize) -> usize {
-    features.div_ceil(WORD) * if pass_len() == VECTORS * MAX_LANES { 3 } else { 10 } + 16
+    features.div_ceil(WORD) * if pass_len() == VECTORS * MAX_LANES { 3 } else { 20 } + 16
 }
 
 /// Whether these samples can be reduced as bits, and more quickly than as numbers.
@@ -66,31 +66,36 @@ impl<T: Real> BitTile<'_, T> {
 
     /// Counts the ones that each row of the strip from `first` shares with each lane.
     #[inline(always)]
+    #[allow(clippy::needless_range_loop, reason = "counted loops keep the totals in registers")]
     fn count_shared<S: Simd>(self, simd: S, first: usize, out: &mut [T]) {
         let (words, lanes, len) = (self.rows.words(), pass_len_at(simd), S::u32s::LEN);
         let strip = self.rows.table[first * words..][..STRIP * words].as_chunks::<STRIP>().0;
-        let passes = self.panel.table.chunks_exact(lanes * words);
-        for (start, pass) in (0..self.width).step_by(lanes).zip(passes) {
+        for start in (0..self.width.min(self.panel.ones.len())).step_by(lanes) {
+            let pass = &self.panel.table[start * words..][..lanes * words];
             let mut totals = [[S::u32s::splat(simd, 0); VECTORS]; STRIP];
-            for (x, z) in strip.iter().zip(pass.chunks_exact(lanes)) {
-                for (totals, &x) in totals.iter_mut().zip(x) {
-                    for (k, total) in totals.iter_mut().enumerate() {
-                        *total +=
-                            (S::u32s::from_slice(simd, &z[k * len..][..len]) & x).count_ones();
+            for word in 0..words {
+                let (x, z) = (&strip[word], &pass[word * lanes..][..lanes]);
+                for k in 0..VECTORS {
+                    let z = S::u32s::from_slice(simd, &z[k * len..][..len]);
+                    for row in 0..STRIP {
+                        totals[row][k] += (z & x[row]).count_ones();
                     }
                 }
             }
             let mut counts = [[0; VECTORS * MAX_LANES]; STRIP];
-            for (counts, totals) in counts.iter_mut().zip(totals) {
-                for (k, total) in totals.into_iter().enumerate() {
-                    total.store_slice(&mut counts[k * len..][..len]);
+            for row in 0..STRIP {
+                for k in 0..VECTORS {
+                    totals[row][k].store_slice(&mut counts[row][k * len..][..len]);
                 }
             }
-            for (counts, out) in counts.iter().zip(out.chunks_exact_mut(self.width)) {
-                let values = counts.map(|count| T::of((count as i32).into()));
-                match out.get_mut(start..start + lanes) {
-                    Some(out) => out.copy_from_slice(&values[..lanes]),
-                    None => out[start..].copy_from_slice(&values[..self.width - start]),
+            // The width is a whole number of vectors, though perhaps not of passes.
+            for k in 0..lanes.min(self.width - start) / len {
+                for row in 0..STRIP {
+                    let out = &mut out[row * self.width + start + k * len..][..len];
+                    let counts = &counts[row][k * len..][..len];
+                    for lane in 0..len {
+                        out[lane] = T::of((counts[lane] as i32).into());
+                    }
                 }
             }
         }
