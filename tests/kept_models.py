@@ -60,6 +60,7 @@ def saveable(folder):
     (folder / "libsvm").write_text(LIBSVM_MODEL)
     imported = svmrs.load_libsvm_model(folder / "libsvm")
     (folder / "libsvm").unlink()
+    composite = 2 * kernels.Tanimoto() + kernels.Columns(kernels.RBF(), [1]) * kernels.Chi2(0.5)
     grids = {"Cs": [1, 4], "gammas": [0.5], "epsilons": [0.1], "cv": 2}
     models = {name: getattr(svmrs, name)() for name in ESTIMATORS}
     for model in models.values():
@@ -69,6 +70,7 @@ def saveable(folder):
         "one_vs_rest": fit(svmrs.SVC(multi_class="ovr"), np.float32),
         "precomputed": fit(svmrs.SVC(kernel="precomputed")),
         "kernel_object": fit(svmrs.SVR(kernel=kernels.Bessel(order=2.0))),
+        "composite_on_bytes": fit(svmrs.SVC(kernel=composite), np.uint8),
         "linear_kernel": fit(svmrs.SVC(kernel=kernels.Linear(2.0))),
         "sparse_linear_kernel": fit(svmrs.SVR(kernel="linear"), sp.csr_matrix),
         "linear_ball": fit(svmrs.SVDD(kernel="linear")),

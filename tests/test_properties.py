@@ -15,9 +15,10 @@ from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 REASONS = "not separable|infeasible|raise nu|overflows|at least 2 classes|weights are zero"
 KERNELS = ["linear", "poly", "rbf", "rbf", "sigmoid", "laplace", "bessel", "anova", "spline"]
+COUNT_KERNELS = ["tanimoto", "intersection", "chi2"]
 
 
-def random_case(seed):
+def random_case(seed, kernels=KERNELS):
     rng = np.random.default_rng(seed)
 
     def pick(*options):
@@ -35,7 +36,7 @@ def random_case(seed):
     rows = pick(np.arange(n), np.arange(n), rng.integers(n, size=n))
     X, y = X[rows] * (1 + pick(0, 0, 1e-9) * rng.normal(size=X.shape)), pick(y[rows], y[rows], y)
     weights = pick(None, None, rng.integers(4, size=n), 10 ** rng.uniform(-3, 3, n))
-    kernel, C, nu = pick(*KERNELS), magnitude(-3, 5), pick(magnitude(-4, 0), rng.uniform(0.2, 0.9))
+    kernel, C, nu = pick(*kernels), magnitude(-3, 5), pick(magnitude(-4, 0), rng.uniform(0.2, 0.9))
     params = {
         "kernel": kernel,
         "gamma": pick("scale", "scale", "auto", magnitude(-3, 2)),
@@ -53,13 +54,13 @@ def random_case(seed):
     ).set_params(**params)
     if isinstance(model, SVR | NuSVR):
         y = unit * (y + pick(0, 0.3) * rng.normal(size=n))
-    X = (np.abs(X) if kernel == "spline" else X).astype(pick(float, float, np.float32))
+    X = (np.abs(X) if kernel in ("spline", *COUNT_KERNELS) else X).astype(pick(float, float, np.float32))
     return model, pick(np.asarray, np.asfortranarray, sp.csr_array)(X), y, weights
 
 
-def check_case(seed):
+def check_case(seed, kernels=KERNELS):
     """Return "optimal", "warned" or "refused"."""
-    model, X, y, weights = random_case(seed)
+    model, X, y, weights = random_case(seed, kernels)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
         warnings.filterwarnings("ignore", "OneClassSVM found w = 0")
@@ -91,3 +92,8 @@ def test_rounding_errors_in_only_a_few_outputs():
 def test_random_problems(first):
     outcomes = [check_case(seed) for seed in range(first, first + 100)]
     assert outcomes.count("optimal") >= 65
+
+
+def test_random_problems_under_the_kernels_for_counts():
+    outcomes = [check_case(seed, COUNT_KERNELS) for seed in range(60)]
+    assert outcomes.count("optimal") >= 40
