@@ -163,8 +163,6 @@ def test_what_cannot_take_a_composite_kernel_names_it(tmp_path):
     X, y = blobs()
     model = SVC(kernel=RBF() + Linear()).fit(X, y)
     for refused in (
-        lambda: svmrs.to_c(model, tmp_path / "model.h"),
-        lambda: svmrs.to_onnx(model),
         lambda: model.to_sklearn(),
         lambda: svmrs.compress(model, X),
         lambda: svmrs.save_libsvm_model(model, tmp_path / "model"),

@@ -54,7 +54,9 @@ def random_case(seed, kernels=KERNELS):
     ).set_params(**params)
     if isinstance(model, SVR | NuSVR):
         y = unit * (y + pick(0, 0.3) * rng.normal(size=n))
-    X = (np.abs(X) if kernel in ("spline", *COUNT_KERNELS) else X).astype(pick(float, float, np.float32))
+    X = (np.abs(X) if kernel in ("spline", *COUNT_KERNELS) else X).astype(
+        pick(float, float, np.float32)
+    )
     return model, pick(np.asarray, np.asfortranarray, sp.csr_array)(X), y, weights
 
 
