@@ -2,11 +2,18 @@
 
 use std::ops::Range;
 
-use faer::MatRef;
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
 
 use super::row::Entry;
 use super::{Matrix, Order, Values};
+use crate::control::Control;
+use crate::error::Result;
+use crate::parallel;
 use crate::simd::vectorized;
+
+/// The values in one rectangle of a product, so that it stays in the L2 cache.
+const BLOCK_VALUES: usize = 1 << 15;
 
 /// Some rows of a dense matrix, measured from an origin.
 #[derive(Clone, Copy)]
@@ -17,15 +24,100 @@ pub(crate) struct Blocks<'a> {
 }
 
 impl Blocks<'_> {
-    /// Copies a rectangle into `buffer`, in the matrix's own order, so that it reads long runs.
-    /// `samples` counts positions in `self.rows`.
-    pub(crate) fn read<'b>(
+    /// Sets `out` to the samples times `right`, which has a row for each feature.
+    pub(crate) fn multiply(
         &self,
+        right: MatRef<f64>,
+        out: MatMut<f64>,
+        control: &Control,
+    ) -> Result<()> {
+        self.product(false, right, out, control)
+    }
+
+    /// Sets `out` to the transposed samples times `right`, which has a row for each sample.
+    pub(crate) fn multiply_transposed(
+        &self,
+        right: MatRef<f64>,
+        out: MatMut<f64>,
+        control: &Control,
+    ) -> Result<()> {
+        self.product(true, right, out, control)
+    }
+
+    fn product(
+        &self,
+        is_transposed: bool,
+        right: MatRef<f64>,
+        mut out: MatMut<f64>,
+        control: &Control,
+    ) -> Result<()> {
+        let [samples, features] = self.block_shape();
+        let (height, width) = if is_transposed { (features, samples) } else { (samples, features) };
+        let work = out.nrows() * right.nrows() * (out.ncols() + 16) / 4;
+        let tasks =
+            (work / parallel::task_len(1)).min(out.nrows().div_ceil(height)).next_multiple_of(2);
+        let mut parts = Vec::new();
+        for rows in even_ranges(out.nrows(), tasks) {
+            let part;
+            (part, out) = out.split_at_row_mut(rows.len());
+            parts.push((rows.start, part));
+        }
+        parallel::map(parts, |(first, mut out)| {
+            let mut buffer = Vec::new();
+            for rows in even_ranges(out.nrows(), out.nrows().div_ceil(height)) {
+                for inner in even_ranges(right.nrows(), right.nrows().div_ceil(width)) {
+                    let outer = first + rows.start..first + rows.end;
+                    let left = match is_transposed {
+                        true => self.read(inner.clone(), outer, &mut buffer).transpose(),
+                        false => self.read(outer, inner.clone(), &mut buffer),
+                    };
+                    let sum = if inner.start == 0 { Accum::Replace } else { Accum::Add };
+                    matmul(
+                        out.as_mut().get_mut(rows.clone(), ..),
+                        sum,
+                        left,
+                        right.get(inner, ..),
+                        1.0,
+                        Par::Seq,
+                    );
+                    control.check()?;
+                }
+            }
+            Ok(())
+        })?;
+        Ok(())
+    }
+
+    /// A rectangle that is long in the direction in which the values lie together.
+    fn block_shape(&self) -> [usize; 2] {
+        if self.matrix.order() == Some(Order::Columns) {
+            let height = self.rows.len().clamp(1, 512);
+            return [height, BLOCK_VALUES / height];
+        }
+        let width = self.matrix.columns().min(1024);
+        [BLOCK_VALUES / width, width]
+    }
+
+    /// A rectangle, in place if that can be, and otherwise copied into `buffer` in the matrix's own
+    /// order. `samples` counts positions in `self.rows`.
+    pub(crate) fn read<'b>(
+        &'b self,
         samples: Range<usize>,
         columns: Range<usize>,
         buffer: &'b mut Vec<f64>,
     ) -> MatRef<'b, f64> {
         let (rows, width) = (&self.rows[samples], columns.len());
+        if let (Values::F64(values), None, true) = (self.matrix.values(), self.origin, is_run(rows))
+        {
+            let (all_rows, all_columns) = (self.matrix.rows(), self.matrix.columns());
+            let whole = match self.matrix.order() {
+                Some(Order::Columns) => {
+                    MatRef::from_column_major_slice(values, all_rows, all_columns)
+                }
+                _ => MatRef::from_row_major_slice(values, all_rows, all_columns),
+            };
+            return whole.submatrix(rows[0] as usize, columns.start, rows.len(), width);
+        }
         buffer.resize(buffer.len().max(rows.len() * width), 0.0);
         let out = &mut buffer[..rows.len() * width];
         match self.matrix.values() {
@@ -42,8 +134,7 @@ impl Blocks<'_> {
     fn copy<V: Entry>(&self, values: &[V], rows: &[u32], columns: Range<usize>, out: &mut [f64]) {
         let (height, width) = (self.matrix.rows(), self.matrix.columns());
         if self.matrix.order() == Some(Order::Columns) {
-            let first = rows[0] as usize;
-            let is_run = rows.iter().zip(first..).all(|(&row, next)| row as usize == next);
+            let (first, is_run) = (rows[0] as usize, is_run(rows));
             return vectorized!(_ => for (k, out) in columns.zip(out.chunks_exact_mut(rows.len())) {
                 let (column, shift) = (&values[k * height..], self.origin.map_or(0.0, |o| o[k]));
                 if is_run {
@@ -61,6 +152,11 @@ impl Blocks<'_> {
             }
         })
     }
+}
+
+/// Whether the rows follow one another without a gap.
+fn is_run(rows: &[u32]) -> bool {
+    rows.iter().zip(&rows[1..]).fold(true, |run, (&row, &next)| run & (row + 1 == next))
 }
 
 /// Cuts `0..len` into `count` ranges of nearly equal length, or fewer if some would be empty.

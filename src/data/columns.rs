@@ -50,9 +50,19 @@ impl ColumnSet {
 
     #[inline(always)]
     pub(crate) fn position(&self, column: usize) -> Option<usize> {
-        let (word, bit) = (self.words[column / 64], 1 << (column % 64));
-        let before = || self.ranks[column / 64] + (word & (bit - 1)).count_ones();
-        (word & bit != 0).then(|| before() as usize)
+        self.contains(column).then(|| self.rank(column) as usize)
+    }
+
+    #[inline(always)]
+    fn contains(&self, column: usize) -> bool {
+        self.words[column / 64] >> (column % 64) & 1 != 0
+    }
+
+    /// The position of a column that is in the set.
+    #[inline(always)]
+    pub(super) fn rank(&self, column: usize) -> u32 {
+        self.ranks[column / 64]
+            + (self.words[column / 64] & ((1 << (column % 64)) - 1)).count_ones()
     }
 
     /// These columns of some rows, as a dense matrix in row order. The set must not be empty.
@@ -78,17 +88,32 @@ impl ColumnSet {
         Matrix::dense(values, [rows.len(), width], Order::Rows)
     }
 
-    /// These columns of some rows, as a CSR matrix. The set must not be empty.
-    pub(crate) fn copy_sparse(&self, matrix: &Matrix, rows: &[u32]) -> Result<Matrix<'static>> {
+    /// What some rows store in these columns, as a CSR matrix. The set must not be empty.
+    pub(crate) fn copy_sparse(
+        &self,
+        matrix: &Matrix,
+        rows: &[u32],
+        control: &Control,
+    ) -> Result<Matrix<'static>> {
         let (mut columns, mut values, mut starts) = (Vec::new(), Vec::new(), vec![0]);
-        for &row in rows {
-            matrix.row(row as usize).for_each(|column, value| {
-                if let Some(position) = self.position(column).filter(|_| value != 0.0) {
-                    columns.push(position as u32);
-                    values.push(value);
-                }
+        let len = parallel::task_len(matrix.row_len());
+        for rows in rows.chunks(len) {
+            let stored: usize = rows.iter().map(|&row| matrix.row(row as usize).len()).sum();
+            let mut end = values.len();
+            memory::require(24 * (end + stored))?;
+            columns.resize(end + stored, 0);
+            values.resize(end + stored, 0.0);
+            // Every entry is written, and the end moves on past those that are kept: no branch.
+            vectorized!(_ => for &row in rows {
+                matrix.row(row as usize).for_each(#[inline(always)] |column, value| {
+                    (columns[end], values[end]) = (self.rank(column), value);
+                    end += usize::from(self.contains(column));
+                });
+                starts.push(end);
             });
-            starts.push(values.len());
+            columns.truncate(end);
+            values.truncate(end);
+            control.check()?;
         }
         Matrix::sparse(values, columns, starts, [rows.len(), self.len()])
     }

@@ -20,6 +20,7 @@ mod summary;
 pub(crate) mod transpose;
 
 pub(crate) use bits::{Bits, WORD};
+pub(crate) use block::{Blocks, even_ranges};
 pub(crate) use columns::ColumnSet;
 pub(crate) use combination::{Twofold, combine_rows};
 pub(crate) use compact::Compact;
@@ -28,6 +29,7 @@ pub(crate) use interleaved::{FEATURE_BLOCK, Interleaved};
 pub use matrix::{Matrix, Order, Values};
 pub(crate) use matrix::{Subset, zeros};
 pub(crate) use packing::{Origin, Packing, RowSize};
+pub(crate) use row::Row;
 pub(crate) use sparse::{SparsePanel, SparseRows};
 pub(crate) use summary::{RowSummaries, first_copies, moments};
 

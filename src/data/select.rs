@@ -32,7 +32,7 @@ impl Matrix<'_> {
         Matrix::dense(values, [self.rows(), columns.len()], Order::Rows)
     }
 
-    fn select_as<V: Entry>(&self, rows: &[u32]) -> Result<Matrix<'static>>
+    pub(super) fn select_as<V: Entry>(&self, rows: &[u32]) -> Result<Matrix<'static>>
     where
         Values<'static>: From<Vec<V>>,
     {

@@ -1,37 +1,15 @@
 //! A fitted linear model.
 
+use faer::{MatMut, MatRef};
+
 use super::{Basis, Classes, DecisionFunction, Model, Multiclass};
 use crate::control::Control;
-use crate::data::{Matrix, Order, zeros};
+use crate::data::{Blocks, Compact, Matrix, Order, Values, zeros};
 use crate::error::{Result, ensure, invalid};
 use crate::formulation::Formulation;
 use crate::parallel;
-use crate::simd::all_finite;
+use crate::simd::{add_combination, all_finite, vectorized};
 use crate::solver::Certificate;
-use crate::solver::linear::{Design, Intercept};
-
-/// Decision functions w·x + b: one for regression or two classes, else one for each class.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct LinearModel {
-    /// Each function's w, one after another.
-    pub weights: Vec<f64>,
-    /// Each function's b.
-    pub intercepts: Vec<f64>,
-    /// A certificate for each problem that was solved. Its violation is the gap over the objective.
-    pub certificates: Vec<Certificate>,
-}
-
-impl LinearModel {
-    /// The same functions as a [`Model`]. A classifier has one function for two classes, and
-    /// otherwise one for each class against the rest.
-    pub(crate) fn into_model(self, formulation: Formulation) -> Result<Model> {
-        let count = self.intercepts.len();
-        let shape = [count, self.weights.len() / count];
-        let weights = Matrix::dense(self.weights, shape, Order::Rows)?;
-        let certificate = |k| Some(self.certificates.get(k).copied().unwrap_or_default());
-        Ok(Model::primal(formulation, weights, &self.intercepts, certificate))
-    }
-}
 
 impl Model {
     /// The model whose decision values are `weights` × x + `intercepts`, where function k has the
@@ -86,49 +64,114 @@ impl Model {
     }
 }
 
-/// Each query's decision values, row after row.
+/// Each query's decision values, row after row. The weights are a dense `f64` matrix with a row for
+/// each function, which is read in place. Column order is the quicker for sparse queries.
 pub(crate) fn linear_decisions(
-    (weights, intercepts): (&[f64], &[f64]),
+    weights: &Matrix,
+    intercepts: &[f64],
     queries: &Matrix,
     control: &Control,
 ) -> Result<Vec<f64>> {
     let (outputs, features) = (intercepts.len(), queries.columns());
     ensure!(
-        outputs > 0 && weights.len() == outputs * features,
-        "X has {features} features, but the model has {} weights for {outputs} outputs",
-        weights.len()
+        outputs > 0 && (weights.rows(), weights.columns()) == (outputs, features),
+        "X has {features} features, but the model has {} x {} weights for {outputs} outputs",
+        weights.rows(),
+        weights.columns()
     );
-    let functions = || weights.chunks(features).zip(intercepts);
-    let cost = 8 * outputs * (queries.row_len() + 8);
-    parallel::run(control, (queries.rows() * cost) as f64, || {
-        let decisions = if queries.sparsity().is_some() {
-            // In place, since sparse queries may touch few of the weights.
-            let (mut decisions, len) = (zeros(queries.rows(), outputs)?, parallel::task_len(cost));
-            parallel::map(
-                (0..).step_by(len).zip(decisions.chunks_mut(len * outputs)),
-                |(first, out)| {
-                    for (output, (weights, intercept)) in functions().enumerate() {
-                        for (row, out) in (first..).zip(out[output..].iter_mut().step_by(outputs)) {
-                            *out = queries.row(row).dot_from(None, weights) + intercept;
-                        }
-                    }
-                    control.check()
-                },
-            )?;
-            decisions
-        } else {
-            let coefficients =
-                Vec::from_iter(functions().flat_map(|(w, b)| [w, std::slice::from_ref(b)]))
-                    .concat();
-            let rows = Vec::from_iter(0..queries.rows() as u32);
-            Design::new(queries, &rows, Intercept::Penalised(1.0))
-                .outputs(&coefficients, control)?
-        };
+    let (Values::F64(values), Some(order)) = (weights.values(), weights.order()) else {
+        return Err(invalid!("the weights must be a dense float64 matrix"));
+    };
+    let functions = Functions {
+        weights: values,
+        order: if outputs == 1 { Order::Rows } else { order },
+        intercepts,
+    };
+    let operations = queries.rows() * (outputs + 8) * (queries.row_len() + 8);
+    parallel::run(control, operations as f64, || {
+        let mut decisions = zeros(queries.rows(), outputs)?;
+        let are_many = outputs >= control.tuning.linear.fewest_sparse_outputs;
+        let sparse = if are_many { Compact::if_mostly_zeros(queries, control)? } else { None };
+        functions.decide(
+            sparse.as_ref().map_or(queries, |sparse| &sparse.matrix),
+            &mut decisions,
+            control,
+        )?;
         // NaN and infinity carry through to the results, so clean input is read only once.
-        if !all_finite(&decisions) {
+        if !vectorized!(_ => all_finite(&decisions)) {
             queries.check_finite()?;
             return Err(invalid!("the decision values overflow float64; scale X"));
         }
         Ok(decisions)
     })
+}
+
+struct Functions<'a> {
+    weights: &'a [f64],
+    order: Order,
+    intercepts: &'a [f64],
+}
+
+impl Functions<'_> {
+    fn decide(&self, queries: &Matrix, decisions: &mut [f64], control: &Control) -> Result<()> {
+        let outputs = self.intercepts.len();
+        if queries.order().is_some_and(|order| outputs > 1 || order == Order::Columns) {
+            return self.by_product(queries, decisions, control);
+        }
+        let len = parallel::task_len(4 * outputs * (queries.row_len() + 8));
+        parallel::map(
+            (0..).step_by(len).zip(decisions.chunks_mut(len * outputs)),
+            |(first, out)| {
+                if self.order == Order::Columns
+                    && outputs >= control.tuning.linear.fewest_combined_outputs
+                {
+                    self.by_feature(queries, first, out);
+                } else {
+                    self.by_function(queries, first, out);
+                }
+                control.check()
+            },
+        )?;
+        Ok(())
+    }
+
+    fn by_product(&self, queries: &Matrix, decisions: &mut [f64], control: &Control) -> Result<()> {
+        let (outputs, features) = (self.intercepts.len(), queries.columns());
+        let weights = match self.order {
+            Order::Rows => MatRef::from_column_major_slice(self.weights, features, outputs),
+            Order::Columns => MatRef::from_row_major_slice(self.weights, features, outputs),
+        };
+        let rows = Vec::from_iter(0..queries.rows() as u32);
+        let out = MatMut::from_row_major_slice_mut(decisions, rows.len(), outputs);
+        Blocks { matrix: queries, rows: &rows, origin: None }.multiply(weights, out, control)?;
+        for out in decisions.chunks_exact_mut(outputs) {
+            out.iter_mut().zip(self.intercepts).for_each(|(out, intercept)| *out += intercept);
+        }
+        Ok(())
+    }
+
+    /// The decisions for the queries from `first` on, as one dot product each.
+    fn by_function(&self, queries: &Matrix, first: usize, out: &mut [f64]) {
+        let outputs = self.intercepts.len();
+        for (output, intercept) in self.intercepts.iter().enumerate() {
+            vectorized!(_ => for (row, out) in (first..).zip(out.chunks_exact_mut(outputs)) {
+                let row = queries.row(row);
+                out[output] = intercept + match self.order {
+                    Order::Rows => row.dot_from(None, &self.weights[output * queries.columns()..]),
+                    Order::Columns => row.sum(|k, value| value * self.weights[k * outputs + output]),
+                };
+            });
+        }
+    }
+
+    /// The same, as a combination of the features' weights.
+    fn by_feature(&self, queries: &Matrix, first: usize, out: &mut [f64]) {
+        let (outputs, mut terms) = (self.intercepts.len(), Vec::new());
+        for (row, out) in (first..).zip(out.chunks_exact_mut(outputs)) {
+            terms.clear();
+            queries.row(row).for_each(|k, value| terms.push((value, &self.weights[k * outputs..])));
+            out.copy_from_slice(self.intercepts);
+            add_combination(out, &terms);
+        }
+    }
 }

@@ -17,7 +17,6 @@ pub use basis::{Basis, Expansion};
 pub(crate) use basis::{keeps_weights, weight_matrix};
 pub use classes::{Classes, Multiclass, Split};
 pub(crate) use classes::{class_spans, pairs};
-pub(crate) use linear::LinearModel;
 #[cfg(feature = "python")]
 pub(crate) use linear::linear_decisions;
 use predict::Predictor;

@@ -11,7 +11,7 @@ use super::linear::linear_decisions;
 use super::{Basis, Classes, DecisionFunction, Model};
 use crate::calibration::Sigmoid;
 use crate::control::Control;
-use crate::data::{ColumnSet, Compact, Matrix, PANEL, Subset, Values, zeros};
+use crate::data::{ColumnSet, Compact, Matrix, Order, PANEL, Subset, Values, zeros};
 use crate::error::{Result, ensure, invalid};
 use crate::formulation::Formulation;
 use crate::kernel::{Kernel, Scratch};
@@ -57,9 +57,9 @@ pub enum Output {
 
 /// A model's basis, in the form that evaluates it fastest.
 pub(super) enum Predictor {
-    /// Dense weights on some `columns` or on all, row after row; `None` if the model's own are that.
+    /// Dense weights on some `columns` or on all; `None` if the model's own are that.
     Linear {
-        weights: Option<Vec<f64>>,
+        weights: Option<Matrix<'static>>,
         columns: Option<ColumnSet>,
     },
     Kernel(Box<KernelSums>),
@@ -145,7 +145,7 @@ impl Model {
         parallel::run(control, operations, || match predictor {
             Some(Predictor::Kernel(sums)) => job.by_kernel(sums, matrix.subset(&rows), &mut out),
             Some(Predictor::Linear { weights, columns }) => {
-                job.by_weights(weights.as_deref(), columns.as_ref(), matrix, &mut out)
+                job.by_weights(weights.as_ref(), columns.as_ref(), matrix, &mut out)
             }
             None => job.by_given_values(queries, matrix.subset(&rows), &mut out),
         })?;
@@ -210,7 +210,7 @@ impl Model {
             }
             Basis::Precomputed => unreachable!("it takes no samples"),
         };
-        if own_weights(weights).is_some() {
+        if is_dense_f64(weights) {
             return Ok(Predictor::Linear { weights: None, columns: None });
         }
         let compact = Compact::of_sparse(weights)?;
@@ -220,18 +220,15 @@ impl Model {
             matrix.row(row).for_each(|column, weight| dense[column] = weight);
         }
         Ok(Predictor::Linear {
-            weights: Some(dense),
+            weights: Some(Matrix::dense(dense, [matrix.rows(), matrix.columns()], Order::Rows)?),
             columns: compact.and_then(|compact| compact.columns),
         })
     }
 }
 
-/// The weights, if they are `f64` values that lie row after row.
-fn own_weights<'a>(weights: &'a Matrix) -> Option<&'a [f64]> {
-    match (weights.values(), weights.order()) {
-        (Values::F64(values), Some(crate::data::Order::Rows)) => Some(values),
-        _ => None,
-    }
+/// Whether [`linear_decisions`] can read the weights in place.
+fn is_dense_f64(weights: &Matrix) -> bool {
+    matches!((weights.values(), weights.order()), (Values::F64(_), Some(_)))
 }
 
 /// One call of [`Model::predict`].
@@ -292,7 +289,7 @@ impl Job<'_> {
 
     fn by_weights(
         &self,
-        weights: Option<&[f64]>,
+        weights: Option<&Matrix>,
         columns: Option<&ColumnSet>,
         queries: &Matrix,
         out: &mut [f64],
@@ -301,8 +298,7 @@ impl Job<'_> {
         let Basis::Primal { weights: own, expansion } = basis else {
             unreachable!("weights come from a primal basis")
         };
-        let weights =
-            weights.or(own_weights(own)).expect("the predictor has them if the model does not");
+        let weights = weights.unwrap_or(own);
         let constant = expansion
             .as_ref()
             .and_then(|own| own.kernel.linear_constant())
@@ -318,11 +314,11 @@ impl Job<'_> {
         }
         for (rows, out) in rows.chunks(len).zip(out.chunks_mut(len * self.width)) {
             let batch = match columns {
-                Some(columns) => Cow::Owned(columns.copy_sparse(queries, rows)?),
+                Some(columns) => Cow::Owned(columns.copy_sparse(queries, rows, self.control)?),
                 None if rows.len() < queries.rows() => Cow::Owned(queries.select(rows)?),
                 None => Cow::Borrowed(queries),
             };
-            let sums = linear_decisions((weights, &constants), &batch, self.control)?;
+            let sums = linear_decisions(weights, &constants, &batch, self.control)?;
             let job = Job { cost: 16 * functions.len(), ..*self };
             job.for_each_panel(
                 batch.subset(&batch.row_numbers()),

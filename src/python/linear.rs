@@ -10,20 +10,18 @@ use super::records::PyCertificate;
 use super::specs::LabelSpec;
 use crate::error::invalid;
 use crate::{
-    Basis, Formulation, Intercept, LinearLoss, LinearTask, Matrix, Model, Order, Penalty, Sigmoid,
-    Values,
+    Basis, Formulation, Intercept, LinearLoss, LinearTask, Model, Penalty, Sigmoid, Values,
 };
 
-/// Python's flat weights, and intercepts.
+/// Python's weights and intercepts.
 #[derive(FromPyObject)]
-pub(super) struct ModelSpec<'py>(PyReadonlyArray1<'py, f64>, PyReadonlyArray1<'py, f64>);
+pub(super) struct ModelSpec<'py>(Table<'py>, PyReadonlyArray1<'py, f64>);
 
 impl ModelSpec<'_> {
     /// As a start, for which the kind of machine does not matter.
     fn parse(&self) -> PyResult<Model> {
-        let (weights, intercepts) = (self.0.as_slice()?.to_vec(), self.1.as_slice()?);
-        let shape = [intercepts.len(), weights.len() / intercepts.len().max(1)];
-        let weights = Matrix::dense(weights, shape, Order::Rows)?;
+        let (weights, intercepts) = (self.0.matrix()?, self.1.as_slice()?);
+        let weights = weights.select(&weights.row_numbers())?;
         Ok(Model::primal(Formulation::CSvc { c: 1.0 }, weights, intercepts, |_| None))
     }
 }
@@ -105,7 +103,7 @@ pub(super) fn fit_linear(py: Python, task: LinearSpec, run: Run) -> PyResult<Lin
     let Basis::Primal { weights, .. } = model.into_basis() else {
         unreachable!("a linear task has weights")
     };
-    let shape = [weights.rows(), weights.columns()];
+    let shape = [weights.columns(), weights.rows()];
     let Values::F64(values) = weights.into_values() else {
         unreachable!("the solvers work in f64")
     };
@@ -151,8 +149,10 @@ pub(super) fn linear_decisions<'py>(
     model: ModelSpec,
     run: Run,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-    let (model, queries) = ((model.0.as_slice()?, model.1.as_slice()?), queries.matrix()?);
-    let decisions =
-        run.detached(py, |control| crate::model::linear_decisions(model, &queries, control))?;
-    table(py, decisions, [queries.rows(), model.1.len()])
+    let (weights, intercepts, queries) =
+        (model.0.matrix()?, model.1.as_slice()?, queries.matrix()?);
+    let decisions = run.detached(py, |control| {
+        crate::model::linear_decisions(&weights, intercepts, &queries, control)
+    })?;
+    table(py, decisions, [queries.rows(), intercepts.len()])
 }

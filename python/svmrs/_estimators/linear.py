@@ -19,7 +19,6 @@ from .._bridge.inputs import (
     as_table,
     as_values,
     as_weights,
-    by_rows,
     class_weights,
     features,
     shape_of,
@@ -70,8 +69,6 @@ _RULES = RULES | {
     "multi_class": one_of("ovr", "crammer_singer"),
     "penalty": one_of("l1", "l2"),
 }
-# The solvers read row by row, which in Fortran order is slow beyond this many columns.
-_WIDEST_FORTRAN = 32
 
 
 class LinearMachine(Estimator):
@@ -89,7 +86,7 @@ class LinearMachine(Estimator):
                 start=self._model() if self.warm_start and "coef_" in vars(self) else None
             )
             fit = _fit_each(task, run) if task.several else _core.fit_linear(task, run)
-            self.coef_: Data = fit.weights if task.values is None else fit.weights[0]
+            self.coef_: Data = fit.weights.T if task.values is None else fit.weights.ravel()
             self.intercept_, self.n_iter_ = fit.intercepts, fit.iterations
             self._keep_sigmoids(fit.sigmoids)
             self._certificate = certificate = fit.certificate
@@ -99,7 +96,7 @@ class LinearMachine(Estimator):
 
     def _task(self, X: Data, y: Data, sample_weight: Data) -> LinearTask:
         """The fit as the core reads it."""
-        table = by_rows(features(self, X, reset=True), _WIDEST_FORTRAN, self._run())
+        table = features(self, X, reset=True)
         rows = shape_of(table)[0]
         weights = as_weights(sample_weight, rows)
         return LinearTask(
@@ -131,8 +128,13 @@ class LinearMachine(Estimator):
 
     def _model(self) -> tuple[Floats, Floats]:
         """The weights and intercepts as the core reads them. Callers may have edited either."""
-        weights = np.atleast_2d(as_numbers(self._dense_coef(), "coef_"))
-        return weights.ravel(), np.zeros(len(weights)) + self.intercept_
+        weights = np.atleast_2d(self._dense_coef())
+        # Either order is read in place.
+        if weights.flags.f_contiguous:
+            weights = as_numbers(weights.T, "coef_").T
+        else:
+            weights = as_numbers(weights, "coef_")
+        return weights, np.zeros(len(weights)) + self.intercept_
 
     def _core_model(self) -> _core.Model:
         weights = as_table(self.coef_ if self.coef_.ndim == 2 else self.coef_[None])
@@ -169,7 +171,7 @@ def _fit_each(task: LinearTask, run: Run) -> Any:
     worst = max(certificates, key=lambda own: (int(own.status), own.violation))
     objective, gap = np.sum([(own.objective, own.duality_gap) for own in certificates], axis=0)
     return SimpleNamespace(
-        weights=np.vstack([fit.weights.ravel() for fit in fits]),
+        weights=np.hstack([fit.weights for fit in fits]),
         intercepts=np.concatenate([fit.intercepts for fit in fits]),
         iterations=max(fit.iterations for fit in fits),
         certificate=_core.Certificate(

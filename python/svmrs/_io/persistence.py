@@ -187,7 +187,7 @@ def _restore(description: dict[str, Any], model: _core.Model, projections: Itera
     weights = model.weights() if weights is None else weights
     if weights is None or shape_of(weights)[0] != len(model.intercepts()):
         raise ValueError("the model is not a set of weight vectors")
-    coef = as_sparse(weights) if isinstance(weights, tuple) else weights
+    coef = as_sparse(weights) if isinstance(weights, tuple) else np.asfortranarray(weights)
     estimator.coef_ = coef if is_classifier(estimator) or targets > 1 else coef[0]
     estimator._certificate = model.certificate()
     return estimator

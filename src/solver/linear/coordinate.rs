@@ -1,146 +1,196 @@
 //! Dual coordinate descent (Hsieh et al. 2008): each step is the best move of one sample's β.
 
+use std::ops::ControlFlow::{self, Break, Continue};
+
 use super::Loss;
-use super::objective::{Objective, Penalty, Point, inner};
-use super::system::{DIRECT_LIMIT, newton_passes};
+use super::cost::Costs;
+use super::objective::{Objective, Point, Solution, of, sample_gap};
 use crate::error::Result;
 use crate::parallel;
-use crate::simd::vectorized;
-use crate::solver::Certificate;
+use crate::simd::{Simd, vectorized};
 
-/// A sample that does not move rests for twice as many epochs each time, up to 2 to this power.
-const LONGEST_REST: u8 = 4;
+/// A sample that does not move is skipped for twice as many epochs each time, up to 2 to this power.
+const LONGEST_SKIP: u8 = 4;
 /// The epochs over which the rate of progress is measured.
 const WINDOW: usize = 6;
-/// The passes over the data that Newton's method must cost for descent to be worth a try.
-const LEAST_BUDGET: f64 = 60.0;
-/// Descent converges linearly, so a tighter aim than this is left to Newton's method.
+/// Descent converges linearly, so a tighter aim than this is left to Newton's method, which then
+/// takes over at the second gap.
 const TIGHTEST_AIM: f64 = 1e-10;
+const HANDOVER_GAP: f64 = 1e-3;
 
-/// How far descent got.
-pub(super) enum Outcome {
-    Finished(Certificate),
-    Unfinished { epochs: u64 },
+/// A point on the way, and the iterations that led to it.
+#[derive(Clone, Default)]
+pub(super) struct Unfinished {
+    pub(super) point: Point,
+    pub(super) iterations: u64,
 }
 
-/// Descends while that promises to be quicker than Newton's method, which alone can use the
-/// coefficients of a warm `start`.
+/// Descends while it is on course to finish within the `budget`, in the units of [`Costs`]. The
+/// weights at the `start` must be the combination of its duals.
 pub(super) fn descend<L: Loss>(
     objective: &Objective<L>,
-    start: Option<&[f64]>,
-) -> Result<(Point, Outcome)> {
-    let Objective { design, loss, stopping, .. } = objective;
-    let zeros = |len: usize| vec![0.0; len * loss.outputs()];
-    let point = Point { coefficients: zeros(design.width()), duals: zeros(design.len()) };
-    let budget = newton_passes(design, loss);
-    let warm_and_direct = start.is_some() && point.coefficients.len() <= DIRECT_LIMIT;
-    let newton_is_quicker = budget < LEAST_BUDGET || stopping.aim < TIGHTEST_AIM || warm_and_direct;
-    if objective.penalty == Penalty::L1 || newton_is_quicker {
-        let coefficients = start.map_or(point.coefficients, <[f64]>::to_vec);
-        return Ok((Point { coefficients, ..point }, Outcome::Unfinished { epochs: 0 }));
-    }
-    let mut descent = Descent::new(objective, point);
-    let (mut gaps, mut passes, mut aim) = (Vec::new(), 0.0, stopping.aim);
-    while (gaps.len() as u64) < stopping.max_iter / 2 {
-        let (gap, pass) = descent.epoch(gaps.len() as u32)?;
-        objective.control.report(|progress| progress.violation = gap);
+    start: Unfinished,
+    budget: f64,
+) -> Result<ControlFlow<Solution, Unfinished>> {
+    let Objective { space, loss, stopping, control, .. } = *objective;
+    control.recorder.method("coordinate descent");
+    let (costs, mut iterations) = (Costs::of(space, control), start.iterations);
+    let mut descent = Descent::new(objective, start.point);
+    let can_finish = stopping.aim >= TIGHTEST_AIM;
+    let (mut gaps, mut spent, mut next_try, mut wait) = (Vec::new(), 0.0, 0, 1);
+    let aim = if can_finish { stopping.aim } else { HANDOVER_GAP };
+    // Half of the iterations are kept for Newton's method.
+    while iterations < stopping.max_iter / 2 {
+        let (gap, visits) =
+            control.recorder.time("descent", || descent.epoch(gaps.len() as u32))?;
+        control.report(|progress| progress.violation = gap);
+        control.recorder.update(|stats| stats.rounds += 1);
         gaps.push(gap);
-        passes += pass;
-        let epochs = gaps.len() as u64;
-        if gap <= aim || objective.limit(epochs).is_some() {
-            let certificate = objective.certify(&descent.point, epochs)?;
-            if certificate.violation <= stopping.aim || objective.limit(epochs).is_some() {
-                return Ok((descent.point, Outcome::Finished(certificate)));
+        iterations += 1;
+        let (cost, must_stop) = (costs.epoch(visits, loss), objective.limit(iterations).is_some());
+        spent += cost;
+        if must_stop || gap <= aim && can_finish && iterations >= next_try {
+            let solution = objective.certify(descent.point.clone(), iterations)?;
+            if must_stop || solution.1.violation <= stopping.aim {
+                return Ok(Break(solution));
             }
-            aim = gap * (stopping.aim / certificate.violation).clamp(0.1, 0.7);
-            descent.wakes.fill(0);
-            passes += 2.0;
-        } else if let Some(earlier) = gaps.len().checked_sub(WINDOW + 1).map(|epoch| gaps[epoch]) {
-            let epochs_left = WINDOW as f64 * (gap / aim).ln() / (earlier / gap).ln().max(1e-9);
-            if passes > budget || (epochs_left * pass > budget && passes > budget / 50.0) {
-                break;
-            }
+            // The estimate misses the skipped samples, so they are all visited again.
+            (next_try, wait) = (iterations + wait, wait + wait / 2 + 1);
+            descent.next_visits.fill(0);
+            spent += costs.epoch(space.len(), loss);
+        } else if gap <= aim && !can_finish {
+            break;
+        }
+        let earlier = gaps.len().checked_sub(WINDOW + 1).map(|epoch| gaps[epoch]);
+        let epochs_left =
+            |earlier: f64| WINDOW as f64 * (gap / aim).ln() / (earlier / gap).ln().max(1e-9);
+        let is_too_slow = earlier.is_some_and(|earlier| epochs_left(earlier) * cost > budget);
+        if spent > budget
+            || is_too_slow && spent > budget * control.tuning.linear.least_descent_share
+        {
+            break;
         }
     }
-    Ok((descent.point, Outcome::Unfinished { epochs: gaps.len() as u64 }))
+    Ok(Continue(Unfinished { point: descent.point, iterations }))
 }
 
 struct Descent<'a, L> {
     objective: &'a Objective<'a, L>,
     point: Point,
-    /// Each sample's squared length.
-    squares: Vec<f64>,
     /// The constant feature is in every sample, so it couples them all and slows descent. Its
     /// coefficient therefore follows Σβ only at this share of its natural rate, from a base that
-    /// moves after each epoch: the proximal point method, which also serves a free intercept.
+    /// moves after each epoch. That is the proximal point method, which also serves a free intercept.
     intercept_rate: f64,
-    /// For each sample: the epoch of its next visit, and its visits in a row without a move.
-    wakes: Vec<u32>,
-    idle: Vec<u8>,
+    /// Σβ for each output.
+    totals: Vec<f64>,
+    /// For each sample, the epoch of its next visit, and its visits in a row without a move.
+    next_visits: Vec<u32>,
+    idle_visits: Vec<u8>,
     random: fastrand::Rng,
 }
 
 impl<'a, L: Loss> Descent<'a, L> {
     fn new(objective: &'a Objective<'a, L>, point: Point) -> Self {
-        let (design, len) = (objective.design, objective.design.len());
-        let mut squares = parallel::tabulate(len, design.row_len(), |sample| design.square(sample));
-        let constant = design.constant.powi(2);
-        let typical = squares.iter().sum::<f64>() / len as f64 - constant;
-        let limit = if design.intercept_is_free { f64::INFINITY } else { 1.0 };
-        let intercept_rate =
-            if constant > 0.0 { (0.02 * typical / constant).clamp(1e-12, limit) } else { 1.0 };
-        squares.iter_mut().for_each(|square| *square += (intercept_rate - 1.0) * constant);
-        let (wakes, idle, random) = (vec![0; len], vec![0; len], fastrand::Rng::with_seed(0));
-        Self { objective, point, squares, intercept_rate, wakes, idle, random }
+        let Objective { space, loss, .. } = *objective;
+        let (len, constant) = (space.len(), space.design.constant.powi(2));
+        // The dual's curvature along one β. A short sample's β crosses its whole range instead.
+        let curvature = |k: usize| space.squares[k] + loss.scale() / loss.cost(k);
+        let mut curvatures = Vec::from_iter((0..len).step_by(len.div_ceil(64)).map(curvature));
+        curvatures.sort_by(f64::total_cmp);
+        let limit = if space.design.intercept_is_free { f64::INFINITY } else { 1.0 };
+        let rate = 0.02 * curvatures[curvatures.len() / 2] / constant;
+        let intercept_rate = if constant > 0.0 { rate.clamp(1e-12, limit) } else { 1.0 };
+        let (next_visits, idle_visits) = (vec![0; len], vec![0; len]);
+        let total = |output| point.duals.iter().skip(output).step_by(loss.outputs()).sum();
+        let totals = (0..loss.outputs()).map(total).collect();
+        Self {
+            objective,
+            point,
+            intercept_rate,
+            totals,
+            next_visits,
+            idle_visits,
+            random: fastrand::Rng::with_seed(0),
+        }
     }
 
-    /// Visits the samples that are awake, in a random order. Returns an estimate of the relative
-    /// duality gap, from each sample's share at its visit, and the work in passes over the data.
-    fn epoch(&mut self, epoch: u32) -> Result<(f64, f64)> {
-        let Objective { design, loss, control, .. } = self.objective;
-        let (outputs, width) = (loss.outputs(), design.width());
-        let mut order: Vec<u32> =
-            (0..design.len() as u32).filter(|&k| self.wakes[k as usize] <= epoch).collect();
+    /// Visits the samples that are due, in a random order. Returns an estimate of the relative
+    /// duality gap, from each sample's share at its visit, and the number of visits.
+    fn epoch(&mut self, epoch: u32) -> Result<(f64, usize)> {
+        let Objective { space, loss, control, .. } = *self.objective;
+        let (mut order, mut due) = (vec![0; space.len()], 0);
+        for (sample, &next) in (0..).zip(&self.next_visits) {
+            order[due] = sample;
+            due += usize::from(next <= epoch);
+        }
+        order.truncate(due);
         self.random.shuffle(&mut order);
+        let (mut gap, mut stretched_gap) = (0.0, 0.0);
+        for samples in order.chunks(parallel::task_len(loss.outputs() * space.row_len() / 4)) {
+            let gaps = vectorized!(simd => self.visit(simd, samples, epoch));
+            (gap, stretched_gap) = (gap + gaps[0], stretched_gap + gaps[1]);
+            control.check()?;
+        }
         let Point { coefficients, duals } = &mut self.point;
-        let (mut z, mut before, mut gap) = (vec![0.0; outputs], vec![0.0; outputs], 0.0);
-        vectorized!(try for (visit, &sample) in order.iter().enumerate() {
-            control.check_now_and_then(visit)?;
+        let dual_loss = self.objective.sum(
+            #[inline(always)]
+            |k| loss.dual(k, of(loss, duals, k)),
+        );
+        let dual = dual_loss - self.objective.penalty_of(coefficients);
+        for (weights, total) in coefficients.chunks_mut(space.width).zip(&self.totals) {
+            let intercept = &mut weights[space.width - 1];
+            let restoring = if space.design.intercept_is_free { 0.0 } else { *intercept };
+            *intercept += self.intercept_rate * (space.design.constant * total - restoring);
+        }
+        let gap = gap.min(stretched_gap);
+        Ok((gap / dual.abs().max(f64::MIN_POSITIVE), order.len()))
+    }
+
+    /// Moves the samples' duals in turn. Returns the sum of their shares of the gap, as the point is
+    /// and as the certificate would stretch it.
+    #[inline(always)]
+    fn visit(&mut self, simd: impl Simd, samples: &[u32], epoch: u32) -> [f64; 2] {
+        let Objective { space, loss, .. } = *self.objective;
+        let (outputs, width, constant) = (loss.outputs(), space.width, space.design.constant);
+        let (stretch, slowing) = (self.objective.stretch(), (self.intercept_rate - 1.0) * constant);
+        let Point { coefficients, duals } = &mut self.point;
+        // The intercepts move at their natural rate in this loop, and `changes` corrects for that.
+        let [mut z, mut stretched, mut before, mut changes] = [(); 4].map(|()| vec![0.0; outputs]);
+        let [z, stretched, before, changes] =
+            [&mut z, &mut stretched, &mut before, &mut changes].map(|v| &mut v[..outputs]);
+        let mut gaps = [0.0; 2];
+        for (visit, &sample) in samples.iter().enumerate() {
             // The order is random, so the processor cannot see what comes next.
-            if let Some(&soon) = order.get(visit + 2) {
-                design.prefetch(soon as usize);
+            if let Some(&soon) = samples.get(visit + 2) {
+                space.prefetch(soon as usize);
             }
             let sample = sample as usize;
             let beta = &mut duals[sample * outputs..][..outputs];
             for output in 0..outputs {
-                z[output] = design.dot(sample, &coefficients[output * width..]);
-                before[output] = beta[output];
+                z[output] = space.dot(simd, sample, &coefficients[output * width..])
+                    + constant * slowing * changes[output];
+                (stretched[output], before[output]) = (stretch * z[output], beta[output]);
             }
-            gap += loss.value(sample, &z) - loss.dual(sample, beta) + inner(beta, &z);
-            loss.respond(sample, &z, self.squares[sample].max(1e-100), beta);
+            gaps[0] += sample_gap(loss, sample, z, beta);
+            gaps[1] += sample_gap(loss, sample, stretched, beta);
+            let curvature = space.squares[sample] + self.intercept_rate * constant * constant;
+            loss.respond(sample, z, curvature + 1e-100, beta);
             let mut moved = false;
             for output in (0..outputs).filter(|&output| beta[output] != before[output]) {
                 let change = beta[output] - before[output];
-                let weights = &mut coefficients[output * width..];
-                design.add_to(sample, change, weights);
-                weights[width - 1] += (self.intercept_rate - 1.0) * design.constant * change;
+                space.add_to(simd, sample, change, &mut coefficients[output * width..]);
+                changes[output] += change;
                 moved = true;
             }
-            self.idle[sample] = if moved { 0 } else { LONGEST_REST.min(self.idle[sample] + 1) };
-            self.wakes[sample] = epoch + (1 << self.idle[sample]);
-        })?;
-        let mut dual = -self.objective.penalty_of(coefficients);
-        let mut totals = vec![0.0; outputs];
-        for (sample, beta) in duals.chunks_exact(outputs).enumerate() {
-            dual += loss.dual(sample, beta);
-            totals.iter_mut().zip(beta).for_each(|(total, beta)| *total += beta);
+            let idle = if moved { 0 } else { LONGEST_SKIP.min(self.idle_visits[sample] + 1) };
+            (self.idle_visits[sample], self.next_visits[sample]) = (idle, epoch + (1 << idle));
         }
-        for (weights, total) in coefficients.chunks_mut(width).zip(totals) {
-            let restoring = if design.intercept_is_free { 0.0 } else { weights[width - 1] };
-            weights[width - 1] += self.intercept_rate * (design.constant * total - restoring);
+        for ((weights, total), change) in
+            coefficients.chunks_mut(width).zip(&mut self.totals).zip(changes)
+        {
+            weights[width - 1] += slowing * *change;
+            *total += *change;
         }
-        let share = order.len() as f64 / design.len() as f64;
-        let passes = 2.0 * share + 2.0 / design.row_len() as f64;
-        Ok((gap / (dual.abs() + gap).max(f64::MIN_POSITIVE), passes))
+        gaps
     }
 }

@@ -38,12 +38,12 @@ impl Loss for CrammerSinger {
         beta[self.samples[sample].0]
     }
 
-    fn respond(&self, sample: usize, z: &[f64], drag: f64, beta: &mut [f64]) {
+    fn respond(&self, sample: usize, z: &[f64], proximal: f64, beta: &mut [f64]) {
         // Each rival takes its height above a common level, which rises until the total is what
         // the sample's own class would settle for, or its whole cost.
         let ((own, cost), anchor) = (self.samples[sample], beta[self.samples[sample].0]);
         for (height, value) in beta.iter_mut().zip(z) {
-            *height = (1.0 + value - z[own]) / drag - *height;
+            *height = (1.0 + value - z[own]) / proximal - *height;
         }
         beta[own] = f64::NEG_INFINITY;
         let (mut level, mut saturated) = (-anchor, false);

@@ -1,15 +1,8 @@
-//! The samples as the linear solvers see them: in place, with a last feature for the intercept.
+//! The samples of a linear problem, with a last feature for the intercept.
 
-use std::ops::Range;
-
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatRef, Par};
-
-use crate::control::Control;
-use crate::data::{Matrix, Origin, Packing};
-use crate::error::Result;
+use crate::data::{Blocks, Matrix, Row};
 use crate::parallel;
-use crate::simd::{add_scaled, dot, vectorized};
+use crate::simd::dot;
 
 /// How a linear machine finds its intercept.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,27 +16,34 @@ pub enum Intercept {
 }
 
 pub(crate) struct Design<'a> {
-    matrix: &'a Matrix<'a>,
-    rows: &'a [u32],
-    /// A free intercept makes up for any shift, so dense samples are measured from their middle.
-    origin: Option<Vec<f64>>,
+    pub(super) matrix: &'a Matrix<'a>,
+    pub(super) rows: &'a [u32],
+    /// A free intercept makes up for any shift, so the samples are then measured from their middle.
+    /// That keeps a column of timestamps from being nearly parallel to the constant. The origin is
+    /// zero in every column that some sparse sample leaves out.
+    pub(super) origin: Option<Vec<f64>>,
     /// The last feature.
     pub(super) constant: f64,
     pub(super) intercept_is_free: bool,
+    /// Whether a few features dwarf the others, which the samples' dot products would then lose.
+    pub(super) is_badly_scaled: bool,
 }
 
 impl<'a> Design<'a> {
+    /// The `rows` must not be empty.
     pub(crate) fn new(matrix: &'a Matrix<'a>, rows: &'a [u32], intercept: Intercept) -> Self {
         let intercept_is_free = intercept == Intercept::Free;
-        let centred = intercept_is_free && matrix.sparsity().is_none();
-        let packing = centred.then(|| Packing::survey(matrix, rows, Origin::Central));
-        let origin = packing.and_then(|packing| packing.origin().map(<[f64]>::to_vec));
+        let origin = if intercept_is_free { middle(matrix, rows) } else { None };
         let constant = match intercept {
             Intercept::Zero => 0.0,
             Intercept::Free => 1.0,
             Intercept::Penalised(value) => value,
         };
-        Self { matrix, rows, origin, constant, intercept_is_free }
+        let spaced =
+            (0..3).map(|third| matrix.row(rows[(2 * third + 1) * rows.len() / 6] as usize));
+        let is_badly_scaled =
+            spaced.filter(|&row| has_dominant_values(row, origin.as_deref())).count() >= 2;
+        Self { matrix, rows, origin, constant, intercept_is_free, is_badly_scaled }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -55,9 +55,10 @@ impl<'a> Design<'a> {
         self.matrix.columns() + 1
     }
 
-    /// Whether coefficient `index`, counted across outputs, is an intercept without a penalty.
-    pub(super) fn is_free(&self, index: usize) -> bool {
-        self.intercept_is_free && (index + 1).is_multiple_of(self.width())
+    /// The samples without their constant, if they are dense.
+    pub(super) fn blocks(&self) -> Option<Blocks<'_>> {
+        let Self { matrix, rows, ref origin, .. } = *self;
+        matrix.order().map(|_| Blocks { matrix, rows, origin: origin.as_deref() })
     }
 
     /// The intercept that one output's coefficients amount to on the caller's samples.
@@ -75,160 +76,46 @@ impl<'a> Design<'a> {
         }
         coefficients
     }
+}
 
-    /// Visits the index and value of each stored feature of a sample, then of the constant.
-    #[inline(always)]
-    pub(super) fn for_each(&self, sample: usize, mut visit: impl FnMut(usize, f64)) {
-        let row = self.matrix.row(self.rows[sample] as usize);
-        match &self.origin {
-            Some(origin) => row.for_each(|k, value| visit(k, value - origin[k])),
-            None => row.for_each(&mut visit),
-        }
-        visit(self.matrix.columns(), self.constant);
-    }
+/// Whether the length of a row is over 10⁵ times the size of a quarter of its nonzero values.
+fn has_dominant_values(row: Row, origin: Option<&[f64]>) -> bool {
+    let square = |k: usize, value: f64| (value - origin.map_or(0.0, |origin| origin[k])).powi(2);
+    let small = 1e-10 * row.sum(square);
+    let vote =
+        |square: f64| 4.0 * f64::from((square > 0.0) & (square < small)) - f64::from(square > 0.0);
+    row.sum(|k, value| vote(square(k, value))) > 0.0
+}
 
-    #[inline(always)]
-    pub(super) fn dot(&self, sample: usize, coefficients: &[f64]) -> f64 {
-        let row = self.matrix.row(self.rows[sample] as usize);
-        row.dot_from(self.origin.as_deref(), coefficients)
-            + self.constant * coefficients[self.matrix.columns()]
-    }
-
-    #[inline(always)]
-    pub(super) fn prefetch(&self, sample: usize) {
-        self.matrix.row(self.rows[sample] as usize).prefetch();
-    }
-
-    /// The squared length of a sample.
-    pub(super) fn square(&self, sample: usize) -> f64 {
-        let row = self.matrix.row(self.rows[sample] as usize);
-        let centred = |k: usize, value: f64| value - self.origin.as_ref().map_or(0.0, |o| o[k]);
-        row.sum(|k, value| centred(k, value).powi(2)) + self.constant * self.constant
-    }
-
-    /// sums += factor × sample.
-    #[inline(always)]
-    pub(super) fn add_to(&self, sample: usize, factor: f64, sums: &mut [f64]) {
-        self.matrix.row(self.rows[sample] as usize).add_from(self.origin.as_deref(), factor, sums);
-        sums[self.matrix.columns()] += factor * self.constant;
-    }
-
-    /// Some samples, each times a factor, one after another as dense vectors.
-    pub(super) fn gather(&self, samples: impl ExactSizeIterator<Item = (usize, f64)>) -> Vec<f64> {
-        let mut values = vec![0.0; samples.len() * self.width()];
-        let outs = values.chunks_exact_mut(self.width());
-        vectorized!(_ => for ((sample, factor), out) in samples.zip(outs) {
-            self.add_to(sample, factor, out);
+/// A point near the middle of the rows, in the columns that all of them store. It is the mean of
+/// the medians of a few triples, which costs little and which scattered outliers do not move.
+fn middle(matrix: &Matrix, rows: &[u32]) -> Option<Vec<f64>> {
+    let triples = (rows.len() / 32).clamp(5, 32);
+    let spaced = |k: usize| matrix.row(rows[k * rows.len() / (3 * triples)] as usize);
+    let triples = Vec::from_iter((0..triples).map(|k| [0, 1, 2].map(|j| spaced(k + j * triples))));
+    let of_column = |column: usize| {
+        let mut medians = triples.iter().map(|[a, b, c]| {
+            let (a, b, c) = (a.get(column), b.get(column), c.get(column));
+            let (low, high) = if a < b { (a, b) } else { (b, a) };
+            let capped = if c < high { c } else { high };
+            if capped > low { capped } else { low }
         });
-        values
-    }
-
-    /// Σ factor(sample, output) × sample, for each of the outputs.
-    pub(super) fn combine(
-        &self,
-        outputs: usize,
-        factor: impl Fn(usize, usize) -> f64 + Sync,
-        control: &Control,
-    ) -> Result<Vec<f64>> {
-        // Each part has its own sums, so they are few, and fewer if the sums are long.
-        let len = self
-            .len()
-            .div_ceil(8)
-            .max(self.part_len(outputs))
-            .max(8 * self.width() / self.row_len());
-        let parts = parallel::map((0..self.len()).step_by(len), |first| {
-            let mut sums = vec![0.0; outputs * self.width()];
-            vectorized!(try for sample in first..self.len().min(first + len) {
-                control.check_now_and_then(sample)?;
-                for output in 0..outputs {
-                    let factor = factor(sample, output);
-                    if factor != 0.0 {
-                        self.add_to(sample, factor, &mut sums[output * self.width()..]);
-                    }
-                }
-            })?;
-            Ok(sums)
-        })?;
-        let total = parts.into_iter().reduce(|mut total, part| {
-            add_scaled(&mut total, 1.0, &part);
-            total
-        });
-        Ok(total.unwrap_or_default())
-    }
-
-    /// One machine's outputs, by sample.
-    pub(crate) fn outputs(&self, coefficients: &[f64], control: &Control) -> Result<Vec<f64>> {
-        Ok(self.project(&[coefficients], control)?.remove(0))
-    }
-
-    /// For each machine's coefficients, its outputs by sample: all in one pass over the samples.
-    pub(super) fn project(
-        &self,
-        machines: &[impl AsRef<[f64]> + Sync],
-        control: &Control,
-    ) -> Result<Vec<Vec<f64>>> {
-        let outputs = machines[0].as_ref().len() / self.width();
-        let mut results = vec![vec![0.0; self.len() * outputs]; machines.len()];
-        let len = self.part_len(outputs * machines.len()).max(32);
-        // Each part is a run of samples, with every machine's place for their outputs.
-        let mut parts: Vec<_> =
-            (0..self.len()).step_by(len).map(|first| (first, Vec::new())).collect();
-        for result in &mut results {
-            for ((_, outs), out) in parts.iter_mut().zip(result.chunks_mut(len * outputs)) {
-                outs.push(out);
-            }
-        }
-        let by_product = outputs * machines.len() >= 3 && self.matrix.sparsity().is_none();
-        let stacked: Option<Vec<f64>> =
-            by_product.then(|| machines.iter().flat_map(AsRef::as_ref).copied().collect());
-        parallel::map(parts, |(first, outs)| {
-            if let Some(stacked) = &stacked {
-                self.project_by_product(stacked, first..self.len().min(first + len), outs);
-            } else {
-                for (machine, out) in machines.iter().zip(outs) {
-                    self.project_by_dots(machine.as_ref(), first, out);
-                }
-            }
-            control.check()
-        })?;
-        Ok(results)
-    }
-
-    /// One machine's outputs, for the samples from `first` on.
-    fn project_by_dots(&self, coefficients: &[f64], first: usize, out: &mut [f64]) {
-        let outputs = coefficients.len() / self.width();
-        for (output, coefficients) in coefficients.chunks(self.width()).enumerate() {
-            let out = out[output..].iter_mut().step_by(outputs);
-            vectorized!(_ => for (sample, out) in (first..).zip(out) {
-                *out = self.dot(sample, coefficients);
-            });
+        // Measured from the first median, a constant column has exactly its own value.
+        let first = medians.next().unwrap_or_default();
+        first + medians.map(|median| median - first).sum::<f64>() / triples.len() as f64
+    };
+    let Some((columns, starts)) = matrix.sparsity() else {
+        return Some(parallel::tabulate(matrix.columns(), 8 * triples.len(), of_column));
+    };
+    let stored = |row: u32| &columns[starts[row as usize]..starts[row as usize + 1]];
+    let mut full = stored(rows[0]).to_vec();
+    for columns in rows.iter().map(|&row| stored(row)).filter(|c| c.len() < matrix.columns()) {
+        full.retain(|column| columns.binary_search(column).is_ok());
+        if full.is_empty() {
+            return None;
         }
     }
-
-    /// The outputs of all machines, whose coefficients are `stacked`, by one matrix product.
-    fn project_by_product(&self, stacked: &[f64], samples: Range<usize>, outs: Vec<&mut [f64]>) {
-        let (rows, count) = (samples.len(), stacked.len() / self.width());
-        let outputs = count / outs.len();
-        let samples = self.gather(samples.map(|sample| (sample, 1.0)));
-        let samples = MatRef::from_row_major_slice(&samples, rows, self.width());
-        let coefficients = MatRef::from_column_major_slice(stacked, self.width(), count);
-        let mut products = Mat::zeros(rows, count);
-        matmul(&mut products, Accum::Replace, samples, coefficients, 1.0, Par::Seq);
-        for (machine, out) in outs.into_iter().enumerate() {
-            for output in 0..outputs {
-                let found = products.col_as_slice(machine * outputs + output);
-                let out = out[output..].iter_mut().step_by(outputs);
-                out.zip(found).for_each(|(out, found)| *out = *found);
-            }
-        }
-    }
-
-    /// The mean number of stored values in a sample.
-    pub(super) fn row_len(&self) -> usize {
-        self.matrix.row_len() + 1
-    }
-
-    fn part_len(&self, outputs: usize) -> usize {
-        parallel::task_len(4 * outputs * (self.row_len() + 8))
-    }
+    let mut origin = vec![0.0; matrix.columns()];
+    full.into_iter().for_each(|column| origin[column as usize] = of_column(column as usize));
+    Some(origin)
 }

@@ -1,180 +1,256 @@
-//! The Newton step under an L1 penalty: by the direct method if the Hessian is formed, and
-//! otherwise by coordinate descent while that converges.
+//! The Newton step under an L1 penalty, which is a lasso problem on the quadratic model.
+//!
+//! Coordinate descent comes near its solution quickly. Where it is slow to finish, or where finishing
+//! is cheap, the active-set method takes over, whose pace does not depend on the conditioning.
 
-use std::sync::OnceLock;
+use faer::{Mat, MatRef};
 
-use super::Design;
-use super::hessian::Hessian;
-use super::system::{DIRECT_LIMIT, Quadratic};
+use super::cost::Costs;
+use super::system::{Quadratic, SystemSolver};
 use crate::error::Result;
+use crate::memory;
+use crate::simd::add_scaled;
 use crate::solver::smo::{Variable, minimise_in_box};
 
-/// The samples by feature, built when a machine first needs them.
-#[derive(Default)]
-pub(super) struct Columns(OnceLock<Vec<Vec<(u32, f64)>>>);
-
-impl Columns {
-    fn of(&self, design: &Design) -> &[Vec<(u32, f64)>] {
-        self.0.get_or_init(|| {
-            let mut counts = vec![0; design.width()];
-            (0..design.len()).for_each(|sample| {
-                design.for_each(sample, |k, x| counts[k] += usize::from(x != 0.0))
-            });
-            let mut columns: Vec<_> = counts.into_iter().map(Vec::with_capacity).collect();
-            for sample in 0..design.len() {
-                design.for_each(sample, |k, x| {
-                    columns[k].extend((x != 0.0).then_some((sample as u32, x)))
-                });
+impl SystemSolver {
+    /// The step from the weights `start` that minimises the model plus the L1 penalty.
+    pub(super) fn solve_lasso(
+        &mut self,
+        model: &Quadratic,
+        start: &[f64],
+        neg_gradient: &[f64],
+    ) -> Result<Vec<f64>> {
+        let Quadratic { space, terms, control, .. } = *model;
+        let (costs, changes) = (Costs::of(space, control), self.hessian.changes(terms));
+        let mut lasso = Lasso::new(model, start, neg_gradient);
+        let (size, sweep) = (lasso.columns.len() as f64, costs.column_sweep(terms.len() as f64));
+        let exact = control.tuning.linear.active_set_factorisations * costs.factorisation(size);
+        let with_hessian = costs.by_columns(changes.len() as f64 / 2.0, 1);
+        let is_sparse = space.is_sparse() && with_hessian > 20.0 * sweep;
+        if is_sparse {
+            control.recorder.path("lasso by columns");
+            let sweeps = ((with_hessian + exact) / sweep).min(1000.0);
+            let converged =
+                lasso.descend(&mut SparseColumns::new(model, &lasso.columns)?, sweeps)?;
+            if converged || with_hessian.is_infinite() {
+                return Ok(lasso.step(start));
             }
-            columns
-        })
+        }
+        control.recorder.path("lasso by Hessian");
+        self.hessian.update(model, changes)?;
+        let mut block = HessianBlock::new(self.hessian.matrix.as_ref(), &lasso)?;
+        // Descent gets a third of the time that the active-set method would take.
+        let sweeps = (0.3 * exact / (size * (size / 8.0 + 10.0))).min(1000.0);
+        let converged = !is_sparse && lasso.descend(&mut block, sweeps)?;
+        if !converged || exact < 20.0 * sweep {
+            control.recorder.path("active set");
+            lasso.finish(&block)?;
+        }
+        Ok(lasso.step(start))
     }
 }
 
-impl Quadratic<'_> {
-    /// The step from the weights `start` that minimises the model plus the L1 penalty. The loss's
-    /// gradient is minus `pull`.
-    pub(super) fn solve_lasso(
-        &self,
-        hessian: Option<&Hessian>,
-        columns: &Columns,
-        start: &[f64],
-        pull: &[f64],
-    ) -> Result<Vec<f64>> {
-        // Of the weights that are zero, the most strongly pulled are let in; the rest wait.
-        let (mut candidates, mut zeros): (Vec<usize>, Vec<usize>) =
-            (0..start.len()).partition(|&k| start[k] != 0.0 || self.design.is_free(k));
-        zeros.retain(|&k| pull[k].abs() >= 0.95);
-        zeros.sort_by(|&a, &b| pull[b].abs().total_cmp(&pull[a].abs()));
-        zeros.truncate(candidates.len().max(self.design.len() / 16).max(32));
-        candidates.extend(zeros);
-        candidates.sort_unstable();
-        let weights = if let Some(Hessian { matrix, .. }) = hessian {
-            let entry =
-                |i: usize, j: usize| self.stiffness * matrix[(candidates[i], candidates[j])];
-            self.by_active_set(entry, &candidates, start, pull)?
-        } else {
-            let columns = columns.of(self.design);
-            match self.by_coordinates(columns, &candidates, start, pull)? {
-                (_, false) if candidates.len() <= DIRECT_LIMIT => {
-                    let rows = self.lower_triangle(columns, &candidates)?;
-                    self.by_active_set(|i, j| rows[i][j], &candidates, start, pull)?
-                }
-                (weights, _) => weights,
-            }
-        };
-        Ok(weights.iter().zip(start).map(|(weight, start)| weight - start).collect())
+/// The model's Hessian between the candidates, times the step so far.
+trait Curvature {
+    fn diagonal(&self, k: usize) -> f64;
+    /// Entry `k` of the product.
+    fn product(&self, k: usize) -> f64;
+    /// Records a change in entry `k` of the step.
+    fn shift(&mut self, k: usize, change: f64);
+}
+
+/// The weights that may move, and how far they have moved.
+struct Lasso<'a> {
+    model: &'a Quadratic<'a>,
+    /// The candidates, ascending. The vectors below have one entry for each.
+    columns: Vec<usize>,
+    start: Vec<f64>,
+    neg_gradient: Vec<f64>,
+    weights: Vec<f64>,
+}
+
+impl<'a> Lasso<'a> {
+    /// Of the weights that are zero, only those with the steepest gradients are let in.
+    fn new(model: &'a Quadratic<'a>, start: &[f64], neg_gradient: &[f64]) -> Self {
+        let (mut columns, mut zeros): (Vec<usize>, Vec<usize>) =
+            (0..start.len()).partition(|&k| start[k] != 0.0 || model.space.is_free(k));
+        zeros.retain(|&k| neg_gradient[k].abs() >= 0.95);
+        zeros.sort_by(|&a, &b| neg_gradient[b].abs().total_cmp(&neg_gradient[a].abs()));
+        zeros.truncate(columns.len().max(model.space.len() / 16).max(32));
+        columns.extend(zeros);
+        columns.sort_unstable();
+        let [start, neg_gradient] =
+            [start, neg_gradient].map(|all| Vec::from_iter(columns.iter().map(|&k| all[k])));
+        Self { model, columns, weights: start.clone(), start, neg_gradient }
+    }
+
+    /// The step of all the coefficients.
+    fn step(&self, start: &[f64]) -> Vec<f64> {
+        let mut step = vec![0.0; start.len()];
+        self.columns.iter().zip(&self.weights).for_each(|(&k, weight)| step[k] = weight - start[k]);
+        step
+    }
+
+    fn ridge(&self, k: usize) -> f64 {
+        self.model.ridge[self.columns[k]]
     }
 
     /// The slope of the penalty on a weight.
     fn threshold(&self, k: usize) -> f64 {
-        f64::from(!self.design.is_free(k))
+        f64::from(!self.model.space.is_free(self.columns[k]))
     }
 
-    /// Each weight stays on one side of zero, where the penalty is linear, so it changes sign in
-    /// two Newton steps. The variables are scaled to a unit diagonal.
-    /// `lower(i, j)`, for j ≤ i, is the Hessian between two candidates.
-    fn by_active_set(
-        &self,
-        lower: impl Fn(usize, usize) -> f64,
-        candidates: &[usize],
-        start: &[f64],
-        pull: &[f64],
-    ) -> Result<Vec<f64>> {
-        let scales: Vec<f64> = candidates
-            .iter()
-            .enumerate()
-            .map(|(i, &k)| (lower(i, i) + self.ridge[k]).sqrt())
-            .collect();
-        let variable = |(&k, scale): (&usize, &f64)| {
-            let (side, free) =
-                (if start[k] == 0.0 { pull[k] } else { start[k] }.signum(), self.design.is_free(k));
-            Variable {
-                value: start[k] * scale,
-                lower: if side < 0.0 || free { f64::NEG_INFINITY } else { 0.0 },
-                upper: if side > 0.0 || free { f64::INFINITY } else { 0.0 },
-                target: (pull[k] - side * self.threshold(k)) / scale,
-                group: 0,
-            }
-        };
-        let variables: Vec<_> = candidates.iter().zip(&scales).map(variable).collect();
-        let scaled = |i: usize, j: usize| {
-            if i == j { 1.0 } else { lower(i.max(j), i.min(j)) / scales[i] / scales[j] }
-        };
-        let values = minimise_in_box(scaled, &variables, 1e-3, self.control)?;
-        let mut weights = start.to_vec();
-        (0..candidates.len()).for_each(|i| weights[candidates[i]] = values[i] / scales[i]);
-        Ok(weights)
+    /// The model's negative gradient at the current weights.
+    fn residual(&self, curvature: &impl Curvature, k: usize) -> f64 {
+        self.neg_gradient[k]
+            - curvature.product(k)
+            - self.ridge(k) * (self.weights[k] - self.start[k])
     }
 
-    /// Each sample's weight in the Hessian.
-    fn sample_weights(&self) -> Vec<f64> {
-        let mut weights = vec![0.0; self.design.len()];
-        self.terms
-            .iter()
-            .for_each(|term| weights[term.sample as usize] = self.stiffness * term.weight);
-        weights
-    }
-
-    fn lower_triangle(
-        &self,
-        columns: &[Vec<(u32, f64)>],
-        candidates: &[usize],
-    ) -> Result<Vec<Vec<f64>>> {
-        let (weights, mut spread) = (self.sample_weights(), vec![0.0; self.design.len()]);
-        let row = |(count, &k): (usize, &usize)| {
-            self.control.check()?;
-            columns[k].iter().for_each(|&(i, x)| spread[i as usize] = weights[i as usize] * x);
-            let entry = |&j: &usize| columns[j].iter().map(|&(i, x)| spread[i as usize] * x).sum();
-            let row = candidates[..=count].iter().map(entry).collect();
-            columns[k].iter().for_each(|&(i, _)| spread[i as usize] = 0.0);
-            Ok(row)
-        };
-        candidates.iter().enumerate().map(row).collect()
-    }
-
-    /// The weights, and whether the sweeps converged.
-    fn by_coordinates(
-        &self,
-        columns: &[Vec<(u32, f64)>],
-        candidates: &[usize],
-        start: &[f64],
-        pull: &[f64],
-    ) -> Result<(Vec<f64>, bool)> {
-        // Each sample's weight, and that times the step's change to its output.
-        let mut samples: Vec<_> =
-            self.sample_weights().into_iter().map(|weight| (weight, 0.0)).collect();
-        let diagonal =
-            |k: usize| columns[k].iter().map(|&(i, x)| samples[i as usize].0 * x * x).sum::<f64>();
-        let mut order: Vec<_> =
-            candidates.iter().map(|&k| (k, diagonal(k) + self.ridge[k])).collect();
-        let (mut weights, mut random, mut total) =
-            (start.to_vec(), fastrand::Rng::with_seed(0), 0.0);
-        for sweep in 1..=(candidates.len() / 4).clamp(30, 1000) {
+    /// Coordinate descent, until a sweep adds little to the gain. Returns whether it got that far.
+    fn descend(&mut self, curvature: &mut impl Curvature, sweeps: f64) -> Result<bool> {
+        let entry = |k| (k, curvature.diagonal(k) + self.ridge(k), self.threshold(k));
+        let mut order = Vec::from_iter((0..self.columns.len()).map(entry));
+        let (mut random, mut total) = (fastrand::Rng::with_seed(0), 0.0);
+        for sweep in 1..=sweeps as usize {
             random.shuffle(&mut order);
             let mut gain = 0.0;
-            for (count, &(k, diagonal)) in order.iter().enumerate() {
-                self.control.check_now_and_then(count)?;
-                let response: f64 =
-                    columns[k].iter().map(|&(i, x)| samples[i as usize].1 * x).sum();
-                let slope = pull[k] - response - self.ridge[k] * (weights[k] - start[k]);
-                let (free, threshold) = (weights[k] * diagonal + slope, self.threshold(k));
-                let weight = (free - free.clamp(-threshold, threshold)) / diagonal;
-                let change = weight - std::mem::replace(&mut weights[k], weight);
-                gain += diagonal * change * change;
-                if change == 0.0 {
-                    continue;
-                }
-                for &(i, x) in &columns[k] {
-                    let (weight, weighted) = &mut samples[i as usize];
-                    *weighted += *weight * change * x;
+            for (count, &(k, diagonal, threshold)) in order.iter().enumerate() {
+                self.model.control.check_now_and_then(count)?;
+                let target = self.weights[k] * diagonal + self.residual(curvature, k);
+                let weight = (target - target.clamp(-threshold, threshold)) / diagonal;
+                let change = weight - std::mem::replace(&mut self.weights[k], weight);
+                if change != 0.0 {
+                    gain += diagonal * change * change;
+                    curvature.shift(k, change);
                 }
             }
             total += gain;
             if sweep as f64 * gain <= 0.02 * total {
-                return Ok((weights, true));
+                return Ok(true);
             }
         }
-        Ok((weights, false))
+        Ok(false)
+    }
+
+    /// The active-set method. Each weight stays on one side of zero, where the penalty is linear, so
+    /// it takes another Newton step to change its sign. The variables are scaled to a unit diagonal.
+    fn finish(&mut self, block: &HessianBlock) -> Result<()> {
+        let len = self.columns.len();
+        let scales =
+            Vec::from_iter((0..len).map(|k| 1.0 / (block.diagonal(k) + self.ridge(k)).sqrt()));
+        let variable = |k: usize| {
+            let (weight, residual, threshold) =
+                (self.weights[k], self.residual(block, k), self.threshold(k));
+            let side = if weight == 0.0 { residual } else { weight }.signum();
+            Variable {
+                value: weight / scales[k],
+                lower: if side < 0.0 || threshold == 0.0 { f64::NEG_INFINITY } else { 0.0 },
+                upper: if side > 0.0 || threshold == 0.0 { f64::INFINITY } else { 0.0 },
+                target: (residual - side * threshold) * scales[k],
+                group: 0,
+            }
+        };
+        let scaled = |i: usize, j: usize| {
+            if i == j { 1.0 } else { block.matrix[(j, i)] * scales[i] * scales[j] }
+        };
+        memory::require(24 * len * len)?;
+        let variables = Vec::from_iter((0..len).map(variable));
+        let values = minimise_in_box(scaled, &variables, 1e-3, self.model.control)?;
+        self.weights = values.iter().zip(&scales).map(|(value, scale)| value * scale).collect();
+        Ok(())
+    }
+}
+
+/// The Hessian between the candidates, in full.
+struct HessianBlock {
+    matrix: Mat<f64>,
+    products: Vec<f64>,
+}
+
+impl HessianBlock {
+    fn new(lower: MatRef<f64>, lasso: &Lasso) -> Result<Self> {
+        let (columns, len) = (&lasso.columns, lasso.columns.len());
+        memory::require(8 * len * len)?;
+        let mut matrix = Mat::zeros(len, len);
+        for (j, &column) in columns.iter().enumerate() {
+            let (out, lower) = (&mut matrix.col_as_slice_mut(j)[j..], lower.col(column));
+            out.iter_mut()
+                .zip(&columns[j..])
+                .for_each(|(out, &i)| *out = lasso.model.stiffness * lower[i]);
+            (j + 1..len).for_each(|i| matrix[(j, i)] = matrix[(i, j)]);
+        }
+        let mut block = Self { matrix, products: vec![0.0; len] };
+        (0..len).for_each(|k| block.shift(k, lasso.weights[k] - lasso.start[k]));
+        Ok(block)
+    }
+}
+
+impl Curvature for HessianBlock {
+    /// Removing terms can leave rounding errors of either sign where none are left.
+    fn diagonal(&self, k: usize) -> f64 {
+        self.matrix[(k, k)].abs()
+    }
+
+    fn product(&self, k: usize) -> f64 {
+        self.products[k]
+    }
+
+    fn shift(&mut self, k: usize, change: f64) {
+        add_scaled(&mut self.products, change, self.matrix.col_as_slice(k));
+    }
+}
+
+/// The Hessian as AᵀA, where A has the curved samples times the roots of their weights.
+struct SparseColumns {
+    /// The rows and values of A in column k are at `starts[k]..starts[k + 1]`.
+    entries: Vec<(u32, f64)>,
+    starts: Vec<usize>,
+    /// A times the step.
+    moves: Vec<f64>,
+}
+
+impl SparseColumns {
+    fn new(model: &Quadratic, columns: &[usize]) -> Result<Self> {
+        let Quadratic { space, terms, stiffness, control, .. } = *model;
+        // Every feature that is no candidate goes to one more column, which is never read.
+        let mut places = vec![columns.len(); space.width];
+        columns.iter().enumerate().for_each(|(place, &k)| places[k] = place);
+        let mut starts = vec![0; columns.len() + 2];
+        for (row, term) in terms.iter().enumerate() {
+            control.check_now_and_then(row)?;
+            space.for_each(term.sample as usize, |k, _| starts[places[k] + 1] += 1);
+        }
+        (0..=columns.len()).for_each(|k| starts[k + 1] += starts[k]);
+        memory::require(16 * starts[columns.len() + 1])?;
+        let (mut entries, mut ends) = (vec![(0, 0.0); starts[columns.len() + 1]], starts.clone());
+        for (row, term) in terms.iter().enumerate() {
+            control.check_now_and_then(row)?;
+            let root = (stiffness * term.weight).sqrt();
+            space.for_each(term.sample as usize, |k, x| {
+                entries[ends[places[k]]] = (row as u32, root * x);
+                ends[places[k]] += 1;
+            });
+        }
+        Ok(Self { entries, starts, moves: vec![0.0; terms.len()] })
+    }
+
+    fn column(&self, k: usize) -> &[(u32, f64)] {
+        &self.entries[self.starts[k]..self.starts[k + 1]]
+    }
+}
+
+impl Curvature for SparseColumns {
+    fn diagonal(&self, k: usize) -> f64 {
+        self.column(k).iter().map(|(_, x)| x * x).sum()
+    }
+
+    fn product(&self, k: usize) -> f64 {
+        self.column(k).iter().map(|&(row, x)| self.moves[row as usize] * x).sum()
+    }
+
+    fn shift(&mut self, k: usize, change: f64) {
+        let entries = &self.entries[self.starts[k]..self.starts[k + 1]];
+        entries.iter().for_each(|&(row, x)| self.moves[row as usize] += change * x);
     }
 }

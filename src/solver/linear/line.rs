@@ -1,77 +1,81 @@
-//! The search along a Newton direction, for a length at which the objective's slope is nearly zero.
+//! The search along a line for the minimum of a convex function that is piecewise quadratic.
 
-use super::Loss;
-use super::objective::{Objective, Penalty};
-use crate::simd::dot;
+use crate::error::Result;
 
 /// The share of the slope at the start that counts as zero.
 const FLAT: f64 = 0.1;
 const MOST_TRIALS: usize = 60;
 
-/// The penalty along a direction: its slope is `base` + length × `bend`, up to the `longest` step.
-pub(super) struct Line {
-    base: f64,
-    bend: f64,
-    longest: f64,
-    value: f64,
+/// The function at some length along the line.
+#[derive(Clone, Copy)]
+pub(super) struct Trial {
+    pub(super) length: f64,
+    pub(super) value: f64,
+    pub(super) slope: f64,
 }
 
-impl Line {
-    /// From `weights` at which the objective has this `value`.
-    pub(super) fn new(
-        objective: &Objective<impl Loss>,
-        (weights, value): (&[f64], f64),
-        direction: &[f64],
-    ) -> Self {
-        let pairs = objective.penalised(weights).zip(objective.penalised(direction));
-        match objective.penalty {
-            Penalty::L2 => {
-                let base = pairs.map(|(w, d)| dot(w, d)).sum();
-                Self { base, bend: 2.0 * objective.penalty_of(direction), longest: 1e9, value }
-            }
-            // An L1 penalty lies below its chord, and a whole step keeps the zeros exact.
-            Penalty::L1 => {
-                let entries = pairs.flat_map(|(w, d)| w.iter().zip(d));
-                let base = entries.map(|(w, d)| (w + d).abs() - w.abs()).sum();
-                // A flat model can give a vast step, but no better point has a penalty above `value`.
-                let longest = (4.0 * value / objective.penalty_of(direction)).min(1.0);
-                Self { base, bend: 0.0, longest, value }
-            }
+/// A length up to `longest` at which the function is lower than at the `start`, and nearly flat.
+/// The slope at the start must be negative. The last trial is at the length that is returned.
+pub(super) fn search(
+    start: Trial,
+    longest: f64,
+    mut trial_at: impl FnMut(f64) -> Result<Trial>,
+) -> Result<f64> {
+    let (mut low, mut high, mut length) = (start, None, longest.min(1.0));
+    for count in 1..=MOST_TRIALS {
+        let trial = trial_at(length)?;
+        // A falling convex function is lower than at the start. Once it rises, only its value can
+        // tell, since a gentle slope climbs far over a long step. That happens with a rare class.
+        let is_lower = trial.slope <= 0.0
+            || trial.value < start.value
+            || trial.slope * length <= 1e-14 * start.value.abs();
+        let is_flat = trial.slope.abs() <= -FLAT * start.slope;
+        if is_lower && is_flat || trial.slope < 0.0 && length >= longest {
+            return Ok(length);
         }
+        if trial.slope < 0.0 {
+            low = trial;
+        } else {
+            high = Some(trial);
+        }
+        length = match high {
+            None => {
+                (length * (start.slope / (start.slope - low.slope)).clamp(1.5, 4.0)).min(longest)
+            }
+            // Interpolation can creep in from one end, so every third trial bisects the exponent.
+            Some(high) if count % 3 == 0 => {
+                (low.length.max(1e-4 * high.length) * high.length).sqrt()
+            }
+            Some(high) => interpolate(low, high),
+        };
     }
+    Ok(trial_at(low.length)?.length)
+}
 
-    /// The length, and what the quadratic model expected to gain; zeros if the line does not
-    /// descend. The loss falls at `first_rate` at the start, and at `rate(length)` further on. The
-    /// last call of `rate` is for the length that is returned.
-    ///
-    /// The slope is piecewise linear and rises, so secants find its zero.
-    pub(super) fn search(&self, first_rate: f64, mut rate: impl FnMut(f64) -> f64) -> (f64, f64) {
-        let initial = self.base - first_rate;
-        if initial >= 0.0 || initial.is_nan() {
-            return (0.0, 0.0);
-        }
-        // The bracket's ends, each a length with its slope.
-        let (mut low, mut high, mut length) = ((0.0, initial), None, self.longest.min(1.0));
-        for trial in 1.. {
-            let slope = self.base + length * self.bend - rate(length);
-            let at_end = slope < 0.0 && length >= self.longest;
-            // Past the minimum, a gentle slope can still have climbed far over a long step.
-            let is_flat = slope.abs() <= -FLAT * initial && slope * length <= 0.01 * self.value;
-            if is_flat || at_end || trial == MOST_TRIALS {
-                break;
-            }
-            if slope < 0.0 {
-                low = (length, slope);
-            } else {
-                high = Some((length, slope));
-            }
-            length = match high {
-                None => length * (initial / (initial - slope)).clamp(1.5, 4.0),
-                // Secants can creep in from one end, so every third trial bisects the exponent.
-                Some(high) if trial % 3 == 0 => low.0.max(1e-4 * high.0).sqrt() * high.0.sqrt(),
-                Some(high) => low.0 + (high.0 - low.0) * low.1 / (low.1 - high.1),
-            };
-        }
-        (length, -initial / 2.0)
+/// The minimum, if between these trials the function is a straight piece and a parabola, in either
+/// order. The two tangents cross at the middle of the parabola.
+fn interpolate(low: Trial, high: Trial) -> f64 {
+    let (width, rise) = (high.length - low.length, high.slope - low.slope);
+    let crossing = (high.slope - (high.value - low.value) / width) / rise;
+    // Rounding in the values can put it anywhere, and then the slopes alone decide.
+    let crossing = if crossing > 0.0 && crossing < 1.0 { crossing } else { 0.5 };
+    let (first, last) = ((2.0 * crossing - 1.0).max(0.0), (2.0 * crossing).min(1.0));
+    low.length + width * (first - (last - first) * low.slope / rise)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn does_not_climb_a_gentle_slope_far_past_the_minimum() {
+        // The slope is −50 at first, and 1 from a length of 1e-9 on.
+        let at = |length: f64| {
+            let curved = length.min(1e-9);
+            let value = 1e-7 - 50.0 * curved + 25.5e9 * curved * curved + (length - curved);
+            Trial { length, value, slope: -50.0 + 51e9 * curved }
+        };
+        let length = search(at(0.0), 1e9, |length| Ok(at(length))).unwrap();
+        assert!(at(length).value < at(0.0).value && at(length).slope.abs() <= 5.0);
     }
 }

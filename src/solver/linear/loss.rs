@@ -28,12 +28,13 @@ pub(crate) trait Loss: Send + Sync {
 
     fn dual(&self, sample: usize, beta: &[f64]) -> f64;
 
-    /// Sets β to the maximiser of dual(β) − β·z − drag ‖β − anchor‖² / 2, where β is the anchor on
-    /// entry. The drag may be zero only if the loss has no kinks.
-    fn respond(&self, sample: usize, z: &[f64], drag: f64, beta: &mut [f64]);
+    /// Sets β to the maximiser of dual(β) − β·z − proximal ‖β − anchor‖² / 2, where β is the anchor
+    /// on entry. The `proximal` weight may be zero only if the loss has no kinks.
+    fn respond(&self, sample: usize, z: &[f64], proximal: f64, beta: &mut [f64]);
 
-    /// Appends minus the derivative of that response, at the β that it gave, for a drag of one
-    /// over the sample's cost; or, without kinks, for no drag.
+    /// Appends minus the derivative of that response, at the β that it gave, for a proximal
+    /// weight of one over the sample's cost. A loss without kinks, which must be a square, gives it
+    /// for a weight of zero.
     fn curvature(&self, sample: usize, beta: &[f64], terms: &mut Vec<Term>);
 
     /// Shrinks the duals of all samples until each output's sum to zero, as a free intercept needs.

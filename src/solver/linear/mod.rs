@@ -1,25 +1,33 @@
 //! Linear machines, at a cost that is linear in the data.
 //!
 //! They minimise penalty(w) + Σᵢ lossᵢ(w·xᵢ + b), and stop when the duality gap is at most `tol`
-//! times that objective. Dual coordinate descent starts, where it is the cheaper way, and goes on
-//! while it is on course to finish first. Newton's method takes over from it, on a smoothed loss
-//! if the loss has kinks (the augmented Lagrangian method), and does not mind scaling.
+//! times that objective. The *outputs* zᵢ are w·xᵢ + b, and the *duals* βᵢ give w = Σ βᵢ xᵢ at the
+//! optimum of an L2 penalty. A sample is *curved* where its loss has a second derivative above zero.
+//!
+//! Dual coordinate descent is quickest on easy problems. Newton's method takes over from it on hard
+//! ones, since it does not mind how the features are scaled. Both run on the features, or on the
+//! Gram matrix if the samples are few. `cost` chooses among them.
 
+mod cholesky;
+mod constant;
 mod coordinate;
+mod cost;
 mod crammer_singer;
 mod design;
 mod hessian;
+mod interior;
 mod lasso;
 mod line;
 mod loss;
+mod machines;
 mod newton;
 mod objective;
+mod passes;
 mod smoothing;
+mod space;
 mod system;
 mod tube;
-
-use std::collections::BTreeMap;
-use std::ops::ControlFlow::{Break, Continue};
+mod working_set;
 
 pub(crate) use crammer_singer::CrammerSinger;
 pub(crate) use design::Design;
@@ -31,17 +39,13 @@ pub(crate) use tube::{Growth, Tube};
 
 use crate::control::Control;
 use crate::error::Result;
-use crate::parallel;
-use crate::solver::Certificate;
-use coordinate::Outcome;
-use newton::{Newton, Stage};
-use objective::Objective;
+use crate::solver::{Certificate, Status};
+use crate::{memory, parallel};
+use machines::Machines;
+use space::Space;
 
-/// The memory, in numbers, of the machines that take their Newton steps together.
-const GROUP_VALUES: usize = 1 << 24;
-
-/// Solves `count` machines on one design. Those of a group share each pass over the samples.
-/// `start` is ignored unless it has the coefficients of them all.
+/// Solves `count` machines on one design. `start` is ignored unless it has the coefficients of them
+/// all. Values that are not finite are an error.
 pub(crate) fn solve<L: Loss>(
     design: &Design,
     (count, loss): (usize, impl Fn(usize) -> L + Sync),
@@ -50,55 +54,31 @@ pub(crate) fn solve<L: Loss>(
     stopping: Stopping,
     control: &Control,
 ) -> Result<Vec<(Point, Certificate)>> {
-    let size = 12 * design.len() + 2 * design.width().min(system::DIRECT_LIMIT).pow(2);
-    let group = (GROUP_VALUES / size).max(4);
-    let columns = lasso::Columns::default();
-    let begin = |index: usize| {
-        let objective = Objective { design, loss: loss(index), penalty, stopping, control };
-        let len = design.width() * objective.loss.outputs();
-        let start = (start.len() == count * len).then(|| &start[index * len..][..len]);
-        Ok(match coordinate::descend(&objective, start)? {
-            (point, Outcome::Finished(certificate)) => Break((point, certificate)),
-            (point, Outcome::Unfinished { epochs }) => {
-                Continue(Newton::new(objective, point, epochs, &columns)?)
-            }
-        })
+    memory::require(40 * design.len())?;
+    let outputs = loss(0).outputs();
+    let len = design.width() * outputs;
+    // Every machine keeps its point, and one that is being solved has about 20 such vectors.
+    memory::require(8 * (20 + count) * (design.len() * outputs + len))?;
+    let starts = Vec::from_iter(start.chunks(len).filter(|_| start.len() == count * len));
+    let machines = Machines { design, count, loss: &loss, penalty, stopping, control };
+    let whole = Space::in_place(design);
+    let solutions = match penalty {
+        Penalty::L2 => machines.solve(&starts)?,
+        Penalty::L1 => {
+            design.matrix.check_finite()?;
+            parallel::map(0..count, |index| {
+                let start =
+                    starts.get(index).map_or_else(|| vec![0.0; len], |start| start.to_vec());
+                let solution = working_set::solve(&machines.objective(&whole, &loss(index)), start);
+                machines.report_solved();
+                solution
+            })?
+        }
     };
-    let mut solved = Vec::new();
-    for first in (0..count).step_by(group) {
-        let stages = parallel::map(first..count.min(first + group), begin)?;
-        solved.extend(finish_together(design, stages, control)?);
-        // A lone machine may be only the start of a kernel problem, which has its own count.
-        if count > 1 {
-            control.report(|progress| progress.solved = solved.len());
-        }
-    }
-    Ok(solved)
-}
-
-/// Takes Newton steps until all the machines are solved, and keeps their order.
-fn finish_together<L: Loss>(
-    design: &Design,
-    stages: Vec<Stage<L>>,
-    control: &Control,
-) -> Result<Vec<(Point, Certificate)>> {
-    let (mut stages, mut solved) = (Vec::from_iter((0..).zip(stages)), BTreeMap::<usize, _>::new());
-    loop {
-        let mut going = Vec::new();
-        for (index, stage) in stages {
-            match stage {
-                Continue(newton) => going.push((index, newton)),
-                Break(solution) => drop(solved.insert(index, solution)),
-            }
-        }
-        if going.is_empty() {
-            return Ok(solved.into_values().collect());
-        }
-        let directions = parallel::map(&mut going, |(_, newton)| newton.direction())?;
-        let moves = design.project(&directions, control)?;
-        let steps = going.into_iter().zip(directions.iter().zip(moves));
-        stages = parallel::map(steps, |((index, newton), (direction, moves))| {
-            Ok((index, newton.advance(direction, &moves)?))
-        })?;
-    }
+    let checked =
+        solutions.into_iter().enumerate().map(|(index, solution)| match solution.1.status {
+            Status::Converged => Ok(solution),
+            _ => constant::or_constant(&machines.objective(&whole, &loss(index)), solution),
+        });
+    checked.collect()
 }

@@ -1,216 +1,323 @@
 //! Semismooth Newton steps on the smoothed objective.
 
-use std::ops::ControlFlow::{self, Break, Continue};
-
 use super::Loss;
-use super::hessian::Hessian;
-use super::lasso::Columns;
-use super::line::Line;
-use super::objective::{Objective, Penalty, Point};
-use super::smoothing::Smoothing;
-use super::system::{DIRECT_LIMIT, Quadratic};
+use super::line::{self, Trial};
+use super::objective::{Objective, Penalty, Point, Solution, difference, scaled};
+use super::smoothing::{Response, Smoothing};
+use super::system::{Quadratic, SystemSolver};
 use crate::error::Result;
 use crate::simd::{add_scaled, dot};
-use crate::solver::Certificate;
+use crate::tuning::LinearTuning;
 
 /// Steps that may pass without lowering the objective or the gap before the solver gives up.
 const PATIENCE: usize = 25;
 /// The same once the gap is within `tol`, and the steps only polish.
 const POLISHING_PATIENCE: usize = 3;
 
-/// A machine that is solved, or has more steps to take.
-pub(super) type Stage<'a, L> = ControlFlow<(Point, Certificate), Newton<'a, L>>;
-
-pub(super) struct Newton<'a, L> {
-    objective: Objective<'a, L>,
-    columns: &'a Columns,
-    point: Point,
+pub(super) struct Newton {
+    coefficients: Vec<f64>,
     /// The samples' outputs.
     z: Vec<f64>,
-    /// Σ βᵢ xᵢ.
-    pull: Vec<f64>,
-    /// The objective at the point.
+    response: Response,
+    /// Σ βᵢ xᵢ, which is the negative gradient of the smoothed loss.
+    neg_gradient: Vec<f64>,
+    /// The objective, without smoothing.
     value: f64,
     smoothing: Smoothing,
-    hessian: Option<Hessian>,
+    solver: SystemSolver,
     damping: Damping,
-    idleness: Idleness,
+    best: Best,
+    /// The length of the last step, over that of its direction.
+    last_length: f64,
     iterations: u64,
 }
 
-impl<'a, L: Loss> Newton<'a, L> {
-    /// Takes over from some `epochs` of coordinate descent.
+/// How far a step went along its direction, and what the quadratic model expected it to gain.
+#[derive(Clone, Copy, Default)]
+struct Step {
+    length: f64,
+    gain: f64,
+}
+
+impl Newton {
+    /// Starts from these coefficients, after some `iterations` of earlier work.
     pub(super) fn new(
-        objective: Objective<'a, L>,
-        Point { coefficients, duals }: Point,
-        epochs: u64,
-        columns: &'a Columns,
+        objective: &Objective<impl Loss>,
+        coefficients: Vec<f64>,
+        smoothing: Smoothing,
+        iterations: u64,
     ) -> Result<Self> {
-        let Objective { design, ref loss, control, .. } = objective;
+        let Objective { space, loss, control, .. } = *objective;
+        control.recorder.method("Newton");
         let z = if coefficients.iter().all(|&value| value == 0.0) {
-            vec![0.0; duals.len()]
+            vec![0.0; space.len() * loss.outputs()]
         } else {
-            design.outputs(&coefficients, control)?
+            space.outputs(&coefficients, control)?
         };
-        let damping = Damping::new(&objective);
-        let reach = damping.squares.iter().sum::<f64>() / design.len() as f64;
-        let smoothing = Smoothing::new(loss, duals, epochs, reach);
-        let (duals, size) = (smoothing.responses(loss, &z), coefficients.len());
+        let response = smoothing.response(loss, &z);
+        let value = objective.total_loss(&z) + objective.penalty_of(&coefficients);
         Ok(Self {
-            pull: objective.pull(&duals)?,
-            value: objective.losses(&z, &duals)[0] + objective.penalty_of(&coefficients),
-            objective,
-            columns,
-            point: Point { coefficients, duals },
+            neg_gradient: space.combine(&response.duals, control)?,
+            best: Best::new(&coefficients, &response.duals, value),
+            coefficients,
             z,
+            response,
+            value,
             smoothing,
-            hessian: (size <= DIRECT_LIMIT).then(|| Hessian::new(size)),
-            damping,
-            idleness: Idleness {
-                lowest_value: f64::INFINITY,
-                lowest_gap: f64::INFINITY,
-                idle_steps: 0,
-            },
-            iterations: epochs,
+            solver: SystemSolver::new(space),
+            damping: Damping::new(objective)?,
+            last_length: 1.0,
+            iterations,
         })
     }
 
-    /// The Newton direction of the coefficients.
-    pub(super) fn direction(&mut self) -> Result<Vec<f64>> {
-        let Objective { design, ref loss, penalty, control, .. } = self.objective;
-        let mut terms = Vec::new();
-        for (sample, beta) in self.point.duals.chunks_exact(loss.outputs()).enumerate() {
-            control.check_now_and_then(sample)?;
-            loss.curvature(sample, beta, &mut terms);
+    /// Goes on in another space, from the coefficients there that give the same outputs.
+    pub(super) fn moved(
+        self,
+        objective: &Objective<impl Loss>,
+        coefficients: Vec<f64>,
+        iterations: u64,
+    ) -> Result<Self> {
+        let mut moved = Self::new(objective, coefficients, self.smoothing, iterations)?;
+        moved.damping.share = self.damping.share;
+        Ok(moved)
+    }
+
+    /// Whether, under an L1 penalty, its steps are many, or short and costly.
+    fn is_crawling(&self, tuning: &LinearTuning) -> bool {
+        let support = self.coefficients.iter().filter(|&&weight| weight != 0.0).count();
+        let is_short = self.last_length < 0.3;
+        self.iterations >= tuning.most_lasso_steps
+            || is_short && support >= tuning.largest_lasso_support
+    }
+
+    /// The latest point, which need not be the best.
+    pub(super) fn point(&self) -> Point {
+        Point { coefficients: self.coefficients.clone(), duals: self.response.duals.clone() }
+    }
+
+    /// Takes steps until it stops. If it `may_give_up`, it also stops where the interior-point method
+    /// would be quicker.
+    pub(super) fn run(
+        &mut self,
+        objective: &Objective<impl Loss>,
+        may_give_up: bool,
+    ) -> Result<Solution> {
+        let Objective { space, control, .. } = *objective;
+        loop {
+            let direction = self.direction(objective)?;
+            let moves = control.recorder.time("outputs", || space.outputs(&direction, control))?;
+            if let Some(solution) = self.advance(objective, &direction, &moves)? {
+                return Ok(solution);
+            }
+            if may_give_up && self.is_crawling(&control.tuning.linear) {
+                return objective.certify(self.best.point(), self.iterations);
+            }
         }
-        if let Some(hessian) = &mut self.hessian {
+    }
+
+    /// The Newton direction of the coefficients.
+    pub(super) fn direction(&mut self, objective: &Objective<impl Loss>) -> Result<Vec<f64>> {
+        objective.control.recorder.time("Newton system", || {
+            let Objective { space, loss, penalty, control, .. } = *objective;
+            let mut terms = Vec::with_capacity(space.len());
+            for (sample, beta) in self.response.duals.chunks_exact(loss.outputs()).enumerate() {
+                loss.curvature(sample, beta, &mut terms);
+            }
             if loss.outputs() > 1 {
                 terms.sort_by_key(|term| term.outputs);
             }
-            hessian.update(design, &terms, control)?;
-        }
-        let (weights, stiffness) = (&self.point.coefficients, self.smoothing.stiffness());
-        let is_curved = |k: usize| penalty == Penalty::L2 && !design.is_free(k);
-        let ridge = |k| if is_curved(k) { 1.0 } else { self.damping.of(k, stiffness) };
-        let ridge = (0..weights.len()).map(ridge).collect();
-        let model = Quadratic { design, terms: &terms, stiffness, ridge, control };
-        if penalty == Penalty::L1 {
-            return model.solve_lasso(self.hessian.as_ref(), self.columns, weights, &self.pull);
-        }
-        let descent = |k: usize| self.pull[k] - if design.is_free(k) { 0.0 } else { weights[k] };
-        let descent: Vec<f64> = (0..weights.len()).map(descent).collect();
-        match &self.hessian {
-            Some(hessian) => model.solve_directly(hessian, &descent),
-            None => model.solve_iteratively(&descent),
-        }
+            let (weights, stiffness) = (&self.coefficients, self.smoothing.stiffness(loss));
+            let mut ridge = vec![1.0; weights.len()];
+            if penalty == Penalty::L1 {
+                ridge
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(k, r)| *r = self.damping.ridge(k, stiffness));
+            }
+            let mut descent = difference(&self.neg_gradient, weights);
+            for k in
+                (space.width - 1..weights.len()).step_by(space.width).filter(|&k| space.is_free(k))
+            {
+                // With no curved sample, nothing else would bound the step of a free intercept.
+                let radius = 10.0 * loss.scale() + weights[k].abs();
+                descent[k] = self.neg_gradient[k];
+                ridge[k] = self.damping.ridge(k, stiffness).max(descent[k].abs() / radius);
+            }
+            let model = Quadratic { space, terms: &terms, stiffness, ridge, control };
+            match penalty {
+                Penalty::L1 => self.solver.solve_lasso(&model, weights, &self.neg_gradient),
+                Penalty::L2 => self.solver.solve(&model, &descent),
+            }
+        })
     }
 
-    /// Steps along the direction, which `moves` the outputs, and decides what comes next.
-    pub(super) fn advance(mut self, direction: &[f64], moves: &[f64]) -> Result<Stage<'a, L>> {
-        if self.is_at_limit() {
-            let certificate = self.objective.certify(&self.point, self.iterations)?;
-            return Ok(Break((self.point, certificate)));
+    /// Steps along the direction, which `moves` the outputs. Returns the solution if it stops.
+    pub(super) fn advance(
+        &mut self,
+        objective: &Objective<impl Loss>,
+        direction: &[f64],
+        moves: &[f64],
+    ) -> Result<Option<Solution>> {
+        let Objective { space, stopping, control, .. } = *objective;
+        if objective.limit(self.iterations).is_some() {
+            return objective.certify(self.best.point(), self.iterations).map(Some);
         }
-        let (length, gain) = self.step(direction, moves)?;
+        let step =
+            control.recorder.time("line search", || self.step(objective, direction, moves))?;
 
-        let Objective { stopping, control, .. } = self.objective;
-        let [loss, excess] = self.objective.losses(&self.z, &self.point.duals);
-        let value = loss + self.objective.penalty_of(&self.point.coefficients);
-        let imbalance = self.objective.imbalance(&self.point.coefficients, &self.pull);
-        let gap = (excess + imbalance) / value.max(f64::MIN_POSITIVE);
-        control.report(|progress| progress.violation = gap);
-        self.value = value;
-        self.idleness.record(value, gap, gain);
-
-        let patience = if gap <= stopping.tol { POLISHING_PATIENCE } else { PATIENCE };
-        let must_stop = self.idleness.idle_steps >= patience || self.is_at_limit();
-        if must_stop || gap <= stopping.aim {
-            let certificate = self.objective.certify(&self.point, self.iterations)?;
-            if must_stop || certificate.violation <= stopping.aim {
-                return Ok(Break((self.point, certificate)));
+        self.value = objective.total_loss(&self.z) + objective.penalty_of(&self.coefficients);
+        let mut loss_gap = objective.loss_gap(&self.z, &self.response.duals);
+        if objective.loss.has_kinks() && objective.penalty_of(&self.coefficients) > 0.9 * self.value
+        {
+            let stretched = scaled(&self.z, objective.stretch());
+            loss_gap = loss_gap.min(objective.loss_gap(&stretched, &self.response.duals));
+        }
+        let penalty_gap = objective.penalty_gap(&self.coefficients, &self.neg_gradient);
+        let mut gap = (loss_gap + penalty_gap) / self.value.max(f64::MIN_POSITIVE);
+        if gap <= stopping.aim {
+            let solution = objective.certify(self.point(), self.iterations)?;
+            if solution.1.violation <= stopping.aim {
+                return Ok(Some(solution));
             }
             // The estimate was too low, perhaps from rounding in the running sum.
-            self.pull = self.objective.pull(&self.point.duals)?;
+            gap = solution.1.violation;
+            self.neg_gradient = space.combine(&self.response.duals, control)?;
         }
-        if self.smoothing.band > 0.0 && excess > 0.3 * stopping.aim * value {
-            self.anchor_if_due(length, gain)?;
+        control.report(|progress| progress.violation = gap);
+        self.best.record(&self.coefficients, &self.response.duals, self.value, gap, step.gain);
+
+        let patience = if self.best.gap <= stopping.tol { POLISHING_PATIENCE } else { PATIENCE };
+        if self.best.idle_steps >= patience || objective.limit(self.iterations).is_some() {
+            return objective.certify(self.best.point(), self.iterations).map(Some);
         }
-        Ok(Continue(self))
+        let is_smoothing_felt = loss_gap > 0.3 * stopping.aim * self.value;
+        if self.smoothing.mu > 0.0
+            && is_smoothing_felt
+            && self.anchor_if_due(objective, step, penalty_gap < loss_gap)
+            || objective.penalty == Penalty::L2
+                && step.length < control.tuning.linear.shortest_unsmoothed_step
+                && step.gain > 1e-6 * self.value
+                && self.smoothing.begin(objective, self.iterations)
+        {
+            self.set_response(objective, self.smoothing.response(objective.loss, &self.z))?;
+        }
+        Ok(None)
     }
 
-    fn is_at_limit(&self) -> bool {
-        self.objective.limit(self.iterations).is_some()
-    }
-
-    /// Moves as far as the objective falls. Returns the length and the expected gain.
-    fn step(&mut self, direction: &[f64], moves: &[f64]) -> Result<(f64, f64)> {
-        let mut duals = self.point.duals.clone();
-        let line = Line::new(&self.objective, (&self.point.coefficients, self.value), direction);
-        let (length, gain) = line.search(dot(&duals, moves), |length| {
-            self.smoothing.respond(&self.objective.loss, &self.z, length, moves, &mut duals)
-        });
-        if self.objective.penalty == Penalty::L1 && gain != 0.0 {
+    /// Moves as far as the smoothed objective falls.
+    fn step(
+        &mut self,
+        objective: &Objective<impl Loss>,
+        direction: &[f64],
+        moves: &[f64],
+    ) -> Result<Step> {
+        self.iterations += 1;
+        objective.control.recorder.update(|stats| stats.rounds += 1);
+        // Along the line, the penalty changes by rate × length + bend × length² / 2.
+        let (weights, size) = (&self.coefficients, objective.penalty_of(direction));
+        let (rate, bend, longest) = match objective.penalty {
+            Penalty::L2 => (objective.inner(weights, direction), 2.0 * size, 1e4),
+            // An L1 penalty lies below its chord, and a whole step keeps the zeros exact. A flat
+            // model can give a vast step, but no better point has a penalty above the objective.
+            Penalty::L1 => {
+                let pairs = objective.penalised(weights).zip(objective.penalised(direction));
+                let chord = pairs.map(|(w, d)| (w + d).abs() - w.abs()).sum();
+                (chord, 0.0, (4.0 * self.value / size).min(1.0))
+            }
+        };
+        let (penalty, slope) =
+            (objective.penalty_of(weights), rate - dot(&self.response.duals, moves));
+        // A step whose gain is below the rounding of the objective cannot be judged along the line.
+        // It is taken whole, since a huge feature can make it matter to the duality gap.
+        let is_tiny = slope.abs() <= 1e-14 * self.value && longest >= 1.0;
+        if !is_tiny && (slope >= 0.0 || slope.is_nan()) {
+            return Ok(Step::default());
+        }
+        let start = Trial { length: 0.0, value: penalty + self.response.loss, slope };
+        let mut response = Response { duals: vec![0.0; moves.len()], loss: 0.0 };
+        let mut trial_at = |length| {
+            objective.control.check()?;
+            let fall =
+                self.smoothing.respond(objective.loss, &self.z, length, moves, &mut response);
+            let value = penalty + length * (rate + length * bend / 2.0) + response.loss;
+            Ok(Trial { length, value, slope: rate + length * bend - fall })
+        };
+        let length =
+            if is_tiny { trial_at(1.0)?.length } else { line::search(start, longest, trial_at)? };
+        if objective.penalty == Penalty::L1 {
             self.damping.adapt(length);
         }
-        add_scaled(&mut self.point.coefficients, length, direction);
+        self.last_length = length;
+        add_scaled(&mut self.coefficients, length, direction);
         add_scaled(&mut self.z, length, moves);
-        self.set_duals(duals)?;
-        self.iterations += 1;
-        Ok((length, gain))
+        self.set_response(objective, response)?;
+        Ok(Step { length, gain: slope.abs() / 2.0 })
     }
 
-    /// Moves the anchors once what the last step left of the subproblem is small beside the move of
-    /// the duals (Rockafellar 1976).
-    fn anchor_if_due(&mut self, length: f64, gain: f64) -> Result<()> {
-        let loss = &self.objective.loss;
-        let left = gain * if (0.7..1.5).contains(&length) { 0.1 } else { length.max(1.0) };
-        let drift = self.smoothing.drift(loss, &self.point.duals);
-        if left <= 0.1 * drift {
-            // Narrowing a band that is wider than the outputs is progress that no objective shows.
-            if self.smoothing.band > loss.scale() {
-                self.idleness.idle_steps = self.idleness.idle_steps.saturating_sub(1);
-            }
-            self.smoothing.anchor(loss, &self.point.duals, drift, self.iterations);
-            self.set_duals(self.smoothing.responses(loss, &self.z))?;
+    /// Moves the anchors once what the last step left of the smoothed problem is small beside the
+    /// move of the duals (Rockafellar 1976). Returns whether they moved. The smoothed problem
+    /// `is_resolved` if its own gap is below what the smoothing adds.
+    fn anchor_if_due(
+        &mut self,
+        objective: &Objective<impl Loss>,
+        step: Step,
+        is_resolved: bool,
+    ) -> bool {
+        let is_whole = (0.7..1.5).contains(&step.length);
+        let left = step.gain * if is_whole { 0.1 } else { step.length.max(1.0) };
+        let distance = self.smoothing.distance(objective, &self.response.duals);
+        if left > 0.1 * distance {
+            return false;
         }
-        Ok(())
+        // While μ is larger than the outputs, lowering it is progress that no objective shows.
+        if self.smoothing.mu > objective.loss.scale() {
+            self.best.idle_steps = self.best.idle_steps.saturating_sub(1);
+        }
+        self.smoothing.anchor(
+            objective.loss,
+            &self.response.duals,
+            distance,
+            is_resolved,
+            self.iterations,
+        );
+        true
     }
 
-    fn set_duals(&mut self, duals: Vec<f64>) -> Result<()> {
-        let Objective { design, ref loss, control, .. } = self.objective;
-        let change = |sample: usize, output: usize| {
-            let k = sample * loss.outputs() + output;
-            duals[k] - self.point.duals[k]
-        };
-        add_scaled(&mut self.pull, 1.0, &design.combine(loss.outputs(), change, control)?);
-        self.point.duals = duals;
+    /// Only the samples whose duals changed are read.
+    fn set_response(&mut self, objective: &Objective<impl Loss>, response: Response) -> Result<()> {
+        let changes = difference(&response.duals, &self.response.duals);
+        let change = objective.space.combine(&changes, objective.control)?;
+        add_scaled(&mut self.neg_gradient, 1.0, &change);
+        self.response = response;
         Ok(())
     }
 }
 
-/// The curvature of a coefficient whose penalty has none: a share of its feature's sum of squares.
+/// Levenberg-Marquardt damping, for coefficients whose penalty has no curvature.
 struct Damping {
+    /// The share of its feature's sum of squares that each is given as curvature.
     share: f64,
-    /// By feature, weighted by the samples' costs.
+    /// Those sums. Under an L2 penalty there is only the constant's.
     squares: Vec<f64>,
 }
 
 impl Damping {
-    /// Under an L2 penalty only the size of the squares matters, so a few samples estimate them.
-    fn new(objective: &Objective<impl Loss>) -> Self {
-        let Objective { design, loss, penalty, .. } = objective;
-        let mut squares = vec![0.0; design.width()];
-        let stride = if *penalty == Penalty::L1 { 1 } else { design.len().div_ceil(256) };
-        for sample in (0..design.len()).step_by(stride) {
-            let cost = stride as f64 * loss.cost(sample);
-            design.for_each(sample, |k, x| squares[k] += cost * x * x);
-        }
-        Self { share: 1e-13, squares }
+    /// A share that only keeps the systems from being singular.
+    const SLIGHT: f64 = 1e-13;
+
+    fn new(objective: &Objective<impl Loss>) -> Result<Self> {
+        let squares = match objective.penalty {
+            Penalty::L1 => objective.column_squares()?,
+            Penalty::L2 => vec![objective.sum(|sample| objective.loss.cost(sample))],
+        };
+        Ok(Self { share: Self::SLIGHT, squares })
     }
 
     /// For coefficient `index`, counted across outputs.
-    fn of(&self, index: usize, stiffness: f64) -> f64 {
-        (self.share * stiffness * self.squares[index % self.squares.len()]).max(1e-200)
+    fn ridge(&self, index: usize, stiffness: f64) -> f64 {
+        let square = self.squares[index % self.squares.len()];
+        (self.share * stiffness * square).max(1e-200)
     }
 
     /// Rises while steps have to be cut short, and falls while they are whole.
@@ -223,20 +330,39 @@ impl Damping {
     }
 }
 
-/// Counts the steps since the objective or the estimated gap last fell.
-struct Idleness {
-    lowest_value: f64,
-    lowest_gap: f64,
+/// The best coefficients and duals so far. The true objective can rise while the smoothed one falls.
+struct Best {
+    coefficients: Vec<f64>,
+    value: f64,
+    duals: Vec<f64>,
+    /// The estimated relative gap when the duals were current.
+    gap: f64,
+    /// The steps since there was any progress.
     idle_steps: usize,
 }
 
-impl Idleness {
-    fn record(&mut self, value: f64, gap: f64, gain: f64) {
-        let progressed = gain > 1e-6 * value
-            || value < self.lowest_value * (1.0 - 1e-9)
-            || gap < 0.9 * self.lowest_gap;
-        self.lowest_value = value.min(self.lowest_value);
-        self.lowest_gap = gap.min(self.lowest_gap);
+impl Best {
+    fn new(coefficients: &[f64], duals: &[f64], value: f64) -> Self {
+        let (coefficients, duals) = (coefficients.to_vec(), duals.to_vec());
+        Self { coefficients, value, duals, gap: f64::INFINITY, idle_steps: 0 }
+    }
+
+    fn record(&mut self, coefficients: &[f64], duals: &[f64], value: f64, gap: f64, gain: f64) {
+        let progressed =
+            gain > 1e-6 * value || value < self.value * (1.0 - 1e-9) || gap < 0.9 * self.gap;
         self.idle_steps = if progressed { 0 } else { self.idle_steps + 1 };
+        // Values that differ by rounding alone are told apart by their gaps.
+        if value < self.value * (1.0 + if gap < self.gap { 1e-13 } else { -1e-13 }) {
+            self.coefficients.copy_from_slice(coefficients);
+            self.value = value;
+        }
+        if gap < self.gap {
+            self.duals.copy_from_slice(duals);
+            self.gap = gap;
+        }
+    }
+
+    fn point(&self) -> Point {
+        Point { coefficients: self.coefficients.clone(), duals: self.duals.clone() }
     }
 }

@@ -1,15 +1,19 @@
 //! The primal and dual objectives, and the certificate that they give.
 
-use super::{Design, Loss};
+use std::ops::Range;
+
+use super::Loss;
+use super::space::Space;
 use crate::control::Control;
 use crate::error::{Result, ensure};
 use crate::parallel;
-use crate::simd::{dot, vectorized};
-use crate::solver::Certificate;
-use crate::solver::Status;
+use crate::simd::vectorized;
+use crate::solver::{Certificate, Status};
 
 /// The samples in one task of a pass that reads no features.
-pub(super) const PART: usize = 4096;
+pub(super) const PART: usize = 8192;
+/// The samples in one vectorised loop.
+pub(super) const BATCH: usize = 512;
 
 /// The penalty on a linear machine's weights.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,6 +34,7 @@ pub(crate) struct Stopping {
 }
 
 /// A primal and a dual point.
+#[derive(Clone, Default)]
 pub(crate) struct Point {
     /// By output, then by feature.
     pub(crate) coefficients: Vec<f64>,
@@ -37,109 +42,174 @@ pub(crate) struct Point {
     pub(crate) duals: Vec<f64>,
 }
 
+/// The point at which a machine stopped, and what is proven about it.
+pub(crate) type Solution = (Point, Certificate);
+
+/// Duals that satisfy a free intercept's constraint, and their combination Σ βᵢ xᵢ.
+pub(super) struct DualPoint {
+    pub(super) duals: Vec<f64>,
+    pub(super) combination: Vec<f64>,
+}
+
 pub(super) struct Objective<'a, L> {
-    pub(super) design: &'a Design<'a>,
-    pub(super) loss: L,
+    pub(super) space: &'a Space<'a>,
+    pub(super) loss: &'a L,
     pub(super) penalty: Penalty,
     pub(super) stopping: Stopping,
     pub(super) control: &'a Control<'a>,
 }
 
 impl<L: Loss> Objective<'_, L> {
-    /// The penalised ones of some coefficients.
+    /// The penalised ones of some coefficients, in a space of features.
     pub(super) fn penalised<'v>(
         &self,
         values: &'v [f64],
-    ) -> impl Iterator<Item = &'v [f64]> + use<'v, L> {
-        let (width, free) = (self.design.width(), usize::from(self.design.intercept_is_free));
-        values.chunks(width).map(move |output| &output[..width - free])
+    ) -> impl Iterator<Item = &'v f64> + use<'v, L> {
+        let (width, free) = (self.space.width, usize::from(self.space.design.intercept_is_free));
+        values.chunks(width).flat_map(move |output| &output[..width - free])
+    }
+
+    /// The inner product of the penalised coefficients.
+    pub(super) fn inner(&self, a: &[f64], b: &[f64]) -> f64 {
+        self.space.inner(a, b, !self.space.design.intercept_is_free)
     }
 
     pub(super) fn penalty_of(&self, coefficients: &[f64]) -> f64 {
-        let of_output = |weights: &[f64]| match self.penalty {
-            Penalty::L2 => dot(weights, weights) / 2.0,
-            Penalty::L1 => weights.iter().map(|weight| weight.abs()).sum(),
+        match self.penalty {
+            Penalty::L2 => self.inner(coefficients, coefficients).abs() / 2.0,
+            Penalty::L1 => self.penalised(coefficients).map(|weight| weight.abs()).sum(),
+        }
+    }
+
+    /// Under L1, duals are feasible if no penalised entry of their combination exceeds 1 in size.
+    /// Dividing them by this number makes it so.
+    fn infeasibility(&self, combination: &[f64]) -> f64 {
+        self.penalised(combination).fold(1.0, |largest, entry| entry.abs().max(largest))
+    }
+
+    /// The total loss at the outputs `z`.
+    pub(super) fn total_loss(&self, z: &[f64]) -> f64 {
+        self.sum(
+            #[inline(always)]
+            |sample| self.loss.value(sample, of(self.loss, z, sample)),
+        )
+    }
+
+    /// The loss's share of the duality gap: its excess over what the `duals` account for.
+    pub(super) fn loss_gap(&self, z: &[f64], duals: &[f64]) -> f64 {
+        let loss = self.loss;
+        self.sum(
+            #[inline(always)]
+            |k| sample_gap(loss, k, of(loss, z, k), of(loss, duals, k)),
+        )
+    }
+
+    /// The penalty's share of the duality gap, which is zero when the coefficients match the duals'
+    /// `combination`. It is an estimate where the duals are not quite feasible.
+    pub(super) fn penalty_gap(&self, coefficients: &[f64], combination: &[f64]) -> f64 {
+        let free =
+            combination.chunks(self.space.width).filter(|_| self.space.design.intercept_is_free);
+        let imbalance: f64 = free.map(|output| output[output.len() - 1].abs()).sum();
+        let gap = match self.penalty {
+            Penalty::L2 => self.penalty_of(&difference(coefficients, combination)),
+            Penalty::L1 => {
+                let factor = self.infeasibility(combination);
+                let slack =
+                    self.penalty_of(coefficients) - self.inner(coefficients, combination) / factor;
+                (factor - 1.0).powi(2) + slack
+            }
         };
-        self.penalised(coefficients).map(of_output).sum()
+        gap + self.loss.scale() * imbalance
     }
 
-    /// Σ βᵢ xᵢ.
-    pub(super) fn pull(&self, duals: &[f64]) -> Result<Vec<f64>> {
-        let factor = |sample, output| duals[sample * self.loss.outputs() + output];
-        self.design.combine(self.loss.outputs(), factor, self.control)
+    /// The duals, made to sum to zero if the intercept is free.
+    pub(super) fn balanced(&self, duals: &[f64]) -> Vec<f64> {
+        let mut duals = duals.to_vec();
+        if self.space.design.intercept_is_free {
+            self.loss.balance(&mut duals);
+        }
+        duals
     }
 
-    /// The largest size of a penalised entry, or 1: under L1, duals divided by it are feasible.
-    fn largest_pull(&self, pull: &[f64]) -> f64 {
-        self.penalised(pull).flatten().fold(1.0, |largest, pull| pull.abs().max(largest))
+    pub(super) fn dual_point(&self, duals: &[f64]) -> Result<DualPoint> {
+        let duals = self.balanced(duals);
+        Ok(DualPoint { combination: self.space.combine(&duals, self.control)?, duals })
     }
 
-    /// The total loss at the outputs `z`, and its excess over what the `duals` account for.
-    pub(super) fn losses(&self, z: &[f64], duals: &[f64]) -> [f64; 2] {
-        let len = PART * self.loss.outputs();
-        let parts = (0..).step_by(PART).zip(z.chunks(len).zip(duals.chunks(len)));
-        parallel::sum(parts, |(first, (z, duals))| {
-            vectorized!(_ => {
-                let (outputs, mut total, mut excess) = (self.loss.outputs(), 0.0, 0.0);
-                let samples = z.chunks_exact(outputs).zip(duals.chunks_exact(outputs));
-                for (sample, (z, beta)) in (first..).zip(samples) {
-                    let value = self.loss.value(sample, z);
-                    total += value;
-                    excess += value - self.loss.dual(sample, beta) + inner(beta, z);
-                }
-                [total, excess]
-            })
+    /// Certifies a point, from fresh passes over the samples.
+    pub(super) fn certify(&self, point: Point, iterations: u64) -> Result<Solution> {
+        self.control.recorder.time("certificate", || {
+            let z = self.space.outputs(&point.coefficients, self.control)?;
+            let dual = self.dual_point(&point.duals)?;
+            self.certify_with(point, z, &dual, iterations)
         })
     }
 
-    /// The part of the duality gap that comes from the coefficients not matching the duals' `pull`.
-    pub(super) fn imbalance(&self, coefficients: &[f64], pull: &[f64]) -> f64 {
-        let pairs = self.penalised(coefficients).flatten().zip(self.penalised(pull).flatten());
-        let free = pull.chunks(self.design.width()).filter(|_| self.design.intercept_is_free);
-        let intercepts =
-            self.loss.scale() * free.map(|pull| pull[pull.len() - 1].abs()).sum::<f64>();
-        match self.penalty {
-            Penalty::L2 => {
-                intercepts + pairs.map(|(w, pull)| (w - pull).powi(2) / 2.0).sum::<f64>()
-            }
-            Penalty::L1 => {
-                let top = self.largest_pull(pull);
-                let slack: f64 = pairs.map(|(w, pull)| w.abs() - w * pull / top).sum();
-                intercepts + (top - 1.0).powi(2) + slack
-            }
-        }
-    }
-
-    /// The certificate for a point, from fresh outputs. Its duals are first made feasible.
-    pub(super) fn certify(&self, point: &Point, iterations: u64) -> Result<Certificate> {
-        let z = self.design.outputs(&point.coefficients, self.control)?;
-        let mut duals = point.duals.clone();
-        if self.design.intercept_is_free {
-            self.loss.balance(&mut duals);
-        }
-        let pull = self.pull(&duals)?;
-        let (factor, mut dual) = match self.penalty {
-            Penalty::L2 => (1.0, -self.penalty_of(&pull)),
-            Penalty::L1 => (1.0 / self.largest_pull(&pull), 0.0),
+    /// Certifies a point whose outputs are `z`. It is first stretched, if that is needed and helps.
+    pub(super) fn certify_with(
+        &self,
+        mut point: Point,
+        z: Vec<f64>,
+        dual: &DualPoint,
+        iterations: u64,
+    ) -> Result<Solution> {
+        let (loss, DualPoint { duals, combination }) = (self.loss, dual);
+        let dual_loss = |duals: &[f64]| {
+            self.sum(
+                #[inline(always)]
+                |k| loss.dual(k, of(loss, duals, k)),
+            )
         };
-        let (outputs, mut objective) = (self.loss.outputs(), self.penalty_of(&point.coefficients));
-        for (sample, (z, beta)) in z.chunks(outputs).zip(duals.chunks_mut(outputs)).enumerate() {
-            beta.iter_mut().for_each(|beta| *beta *= factor);
-            objective += self.loss.value(sample, z);
-            dual += self.loss.dual(sample, beta);
-        }
+        let bound = match self.penalty {
+            Penalty::L2 => dual_loss(duals) - self.penalty_of(combination),
+            Penalty::L1 => dual_loss(&scaled(duals, 1.0 / self.infeasibility(combination))),
+        };
+        let mut objective = self.penalty_of(&point.coefficients) + self.total_loss(&z);
         ensure!(
-            (objective - dual).is_finite(),
+            (objective - bound).is_finite(),
             "the fit overflows float64; scale X and y, or lower C"
         );
+        if objective - bound > self.stopping.aim * objective {
+            let [coefficients, z] = [&point.coefficients, &z].map(|v| scaled(v, self.stretch()));
+            let stretched = self.penalty_of(&coefficients) + self.total_loss(&z);
+            if stretched < objective {
+                (point.coefficients, objective) = (coefficients, stretched);
+            }
+        }
+        Ok((point, self.certificate(objective, bound, iterations)))
+    }
+
+    /// A factor on the coefficients that uses up part of the gap that is aimed at. On separable
+    /// samples it lifts margins that fall just short of 1, which a large C would make expensive.
+    pub(super) fn stretch(&self) -> f64 {
+        1.0 + 0.35 * self.stopping.aim.min(0.1)
+    }
+
+    /// The certificate of a point with this `objective`, given a lower `bound` on the optimum.
+    pub(super) fn certificate(&self, objective: f64, bound: f64, iterations: u64) -> Certificate {
         // No loss is negative, so zero is a lower bound too.
-        let duality_gap = (objective - dual.max(0.0)).max(0.0);
+        let duality_gap = (objective - bound.max(0.0)).max(0.0);
         let violation = if duality_gap > 0.0 { duality_gap / objective } else { 0.0 };
         let status = match self.limit(iterations) {
             _ if violation <= self.stopping.tol => Status::Converged,
             limit => limit.unwrap_or(Status::Stalled),
         };
-        Ok(Certificate { violation, objective, duality_gap, iterations, status })
+        Certificate { violation, objective, duality_gap, iterations, status }
+    }
+
+    /// The coefficients with the lower objective, and the duals with the higher bound.
+    pub(super) fn best_of(&self, earlier: Option<Solution>, latest: Solution) -> Solution {
+        let Some((earlier, old)) = earlier else { return latest };
+        let (mut point, new) = latest;
+        let [old_bound, new_bound] = [old, new].map(|found| found.objective - found.duality_gap);
+        if old.objective < new.objective {
+            point.coefficients = earlier.coefficients;
+        }
+        if old_bound > new_bound {
+            point.duals = earlier.duals;
+        }
+        let (objective, bound) = (old.objective.min(new.objective), old_bound.max(new_bound));
+        (point, self.certificate(objective, bound, new.iterations))
     }
 
     /// The limit that has been reached, if any. There is always time for one iteration.
@@ -149,10 +219,60 @@ impl<L: Loss> Objective<'_, L> {
         }
         (iterations > 0 && self.control.out_of_time()).then_some(Status::TimeLimit)
     }
+
+    /// Each feature's sum of squares, weighted by the samples' costs.
+    pub(super) fn column_squares(&self) -> Result<Vec<f64>> {
+        let mut squares = vec![0.0; self.space.width];
+        for sample in 0..self.space.len() {
+            self.control.check_now_and_then(sample)?;
+            let cost = self.loss.cost(sample);
+            self.space.for_each(sample, |k, x| squares[k] += cost * x * x);
+        }
+        Ok(squares)
+    }
+
+    /// Σ term(sample).
+    pub(super) fn sum(&self, term: impl Fn(usize) -> f64 + Sync + Copy) -> f64 {
+        let (len, step) = (self.space.len(), 4 * PART / self.loss.outputs() + 1);
+        let part = |first: usize| [vectorized!(_ => sum_over(first..len.min(first + step), term))];
+        parallel::sum((0..len).step_by(step), part)[0]
+    }
 }
 
-/// The dot product of one sample's few outputs.
+/// Σ term(sample). The terms go through a local array, because the compiler vectorises their loop
+/// only if it can see that the stores change nothing else.
 #[inline(always)]
-pub(super) fn inner(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
+pub(super) fn sum_over(samples: Range<usize>, term: impl Fn(usize) -> f64) -> f64 {
+    let mut sums = [0.0; 8];
+    for first in samples.clone().step_by(BATCH) {
+        let (mut terms, len) = ([0.0; BATCH], BATCH.min(samples.end - first));
+        for (k, out) in terms[..len].iter_mut().enumerate() {
+            *out = term(first + k);
+        }
+        for terms in &terms.as_chunks::<8>().0[..len.div_ceil(8)] {
+            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+        }
+    }
+    sums.iter().sum()
+}
+
+/// One sample's outputs or duals, among those of all samples.
+#[inline(always)]
+pub(super) fn of<'v>(loss: &impl Loss, values: &'v [f64], sample: usize) -> &'v [f64] {
+    &values[sample * loss.outputs()..][..loss.outputs()]
+}
+
+/// A sample's share of the duality gap, which is never negative.
+#[inline(always)]
+pub(super) fn sample_gap(loss: &impl Loss, sample: usize, z: &[f64], beta: &[f64]) -> f64 {
+    let product: f64 = beta.iter().zip(z).map(|(beta, z)| beta * z).sum();
+    loss.value(sample, z) - loss.dual(sample, beta) + product
+}
+
+pub(super) fn scaled(values: &[f64], factor: f64) -> Vec<f64> {
+    values.iter().map(|value| factor * value).collect()
+}
+
+pub(super) fn difference(a: &[f64], b: &[f64]) -> Vec<f64> {
+    a.iter().zip(b).map(|(a, b)| a - b).collect()
 }

@@ -12,7 +12,10 @@ pub(crate) enum Growth {
 /// A loss that is zero inside a tube and grows linearly or quadratically outside: around a
 /// regression's target, or on the right side of a class's margin.
 pub(crate) struct Tube {
-    samples: Vec<Sample>,
+    targets: Vec<f64>,
+    costs: Vec<f64>,
+    /// Whether outputs beyond the target, on the side away from zero, are free of loss.
+    is_one_sided: bool,
     epsilon: f64,
     growth: Growth,
     scale: f64,
@@ -30,12 +33,8 @@ struct Sample {
 impl Tube {
     /// The hinge loss, for targets of ±1 with their costs.
     pub(crate) fn hinge(samples: impl Iterator<Item = (f64, f64)>, growth: Growth) -> Self {
-        let mut tube = Self::regression(samples, 0.0, growth);
-        for sample in &mut tube.samples {
-            let bound = if sample.target > 0.0 { &mut sample.lower } else { &mut sample.upper };
-            *bound = 0.0;
-        }
-        Self { scale: 1.0, ..tube }
+        let (targets, costs) = samples.unzip();
+        Self { targets, costs, is_one_sided: true, epsilon: 0.0, growth, scale: 1.0 }
     }
 
     /// The ε-insensitive loss, for targets with their costs.
@@ -44,15 +43,21 @@ impl Tube {
         epsilon: f64,
         growth: Growth,
     ) -> Self {
-        let sample = |(target, cost)| {
-            let upper = if growth == Growth::Quadratic { f64::INFINITY } else { cost };
-            Sample { target, cost, lower: -upper, upper }
-        };
-        let samples: Vec<_> = samples.map(sample).collect();
-        let total: f64 = samples.iter().map(|sample| sample.cost).sum();
-        let scale: f64 =
-            samples.iter().map(|sample| sample.cost / total * sample.target.abs()).sum();
-        Self { samples, epsilon, growth, scale: if scale > 0.0 { scale } else { 1.0 } }
+        let (targets, costs): (Vec<f64>, Vec<f64>) = samples.unzip();
+        let total: f64 = costs.iter().sum();
+        let mean_size: f64 =
+            targets.iter().zip(&costs).map(|(y, cost)| cost / total * y.abs()).sum();
+        let scale = if mean_size > 0.0 { mean_size } else { 1.0 };
+        Self { targets, costs, is_one_sided: false, epsilon, growth, scale }
+    }
+
+    #[inline(always)]
+    fn sample(&self, index: usize) -> Sample {
+        let (target, cost) = (self.targets[index], self.costs[index]);
+        let limit = if self.is_squared() { f64::INFINITY } else { cost };
+        let lower = if self.is_one_sided & (target > 0.0) { 0.0 } else { -limit };
+        let upper = if self.is_one_sided & (target < 0.0) { 0.0 } else { limit };
+        Sample { target, cost, lower, upper }
     }
 
     #[inline(always)]
@@ -69,7 +74,7 @@ impl Loss for Tube {
 
     #[inline(always)]
     fn cost(&self, sample: usize) -> f64 {
-        self.samples[sample].cost
+        self.costs[sample]
     }
 
     fn scale(&self) -> f64 {
@@ -82,7 +87,7 @@ impl Loss for Tube {
 
     #[inline(always)]
     fn value(&self, sample: usize, z: &[f64]) -> f64 {
-        let Sample { target, cost, lower, upper } = self.samples[sample];
+        let Sample { target, cost, lower, upper } = self.sample(sample);
         let under = if upper > 0.0 { target - z[0] } else { 0.0 };
         let over = if lower < 0.0 { z[0] - target } else { 0.0 };
         let excess = larger(larger(under, over) - self.epsilon, 0.0);
@@ -91,27 +96,28 @@ impl Loss for Tube {
 
     #[inline(always)]
     fn dual(&self, sample: usize, beta: &[f64]) -> f64 {
-        let (Sample { target, cost, .. }, beta) = (self.samples[sample], beta[0]);
+        let (Sample { target, cost, .. }, beta) = (self.sample(sample), beta[0]);
         let linear = beta * target - self.epsilon * beta.abs();
-        if self.is_squared() { linear - beta * beta / (4.0 * cost) } else { linear }
+        linear - if self.is_squared() { 0.25 } else { 0.0 } * beta * (beta / cost)
     }
 
     #[inline(always)]
-    fn respond(&self, sample: usize, z: &[f64], drag: f64, beta: &mut [f64]) {
-        let Sample { target, cost, lower, upper } = self.samples[sample];
-        let pull = target - z[0] + drag * beta[0];
-        let excess = pull - clamp(pull, -self.epsilon, self.epsilon);
-        let gain = if self.is_squared() { cost / (0.5 + drag * cost) } else { 1.0 / drag };
+    fn respond(&self, sample: usize, z: &[f64], proximal: f64, beta: &mut [f64]) {
+        let Sample { target, cost, lower, upper } = self.sample(sample);
+        let residual = target - z[0] + proximal * beta[0];
+        let excess = residual - clamp(residual, -self.epsilon, self.epsilon);
+        let gain = cost / (if self.is_squared() { 0.5 } else { 0.0 } + proximal * cost);
         beta[0] = clamp(excess * gain, lower, upper);
     }
 
     #[inline(always)]
     fn curvature(&self, sample: usize, beta: &[f64], terms: &mut Vec<Term>) {
-        let (Sample { cost, lower, upper, .. }, beta) = (self.samples[sample], beta[0]);
-        if (lower < beta) & (beta < upper) & ((beta != 0.0) | (self.epsilon == 0.0)) {
-            let weight = if self.is_squared() { 2.0 * cost } else { cost };
-            terms.push(Term { outputs: (0, None), sample: sample as u32, weight });
-        }
+        let (Sample { cost, lower, upper, .. }, beta) = (self.sample(sample), beta[0]);
+        let is_curved = (lower < beta) & (beta < upper) & ((beta != 0.0) | (self.epsilon == 0.0));
+        let weight = if self.is_squared() { 2.0 * cost } else { cost };
+        // A branch on `is_curved` would often be mispredicted.
+        terms.push(Term { outputs: (0, None), sample: sample as u32, weight });
+        terms.truncate(terms.len() - usize::from(!is_curved));
     }
 
     fn balance(&self, duals: &mut [f64]) {

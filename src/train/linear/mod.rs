@@ -4,12 +4,12 @@ mod plan;
 
 use super::task::{Labels, Targets, check_samples, check_tol, check_values};
 use crate::control::Control;
-use crate::data::Matrix;
-use crate::error::{Result, ensure};
+use crate::data::{Compact, Matrix};
+use crate::error::{Error, Result, ensure};
 use crate::formulation::Formulation;
 use crate::model::{Model, Multiclass};
-use crate::parallel;
 use crate::solver::linear::{Design, Intercept, Penalty, Stopping};
+use crate::{memory, parallel};
 use plan::Plan;
 
 /// The most weights that a model may have, over all classes.
@@ -58,7 +58,9 @@ impl<'a> LinearTask<'a> {
 
     /// A rough count of the arithmetic that threads could share.
     pub(crate) fn operations(&self) -> f64 {
-        50.0 * (self.samples.rows() * self.samples.row_len()) as f64
+        // Several machines share out far better than the loops of one.
+        let factor = 25.0 * (self.outputs() as f64).powi(2).min(100.0);
+        factor * (self.samples.rows() * self.samples.row_len()) as f64
     }
 
     /// The same task with other targets of the same kind.
@@ -79,23 +81,45 @@ impl LinearTask<'_> {
     /// Trains until each machine's duality gap is at most `tol` times its objective.
     pub fn fit(&self, tol: f64, max_iter: Option<u64>, control: &Control) -> Result<Model> {
         self.check(tol)?;
-        let stored = self.samples.rows() * self.samples.row_len();
         parallel::run(control, self.operations(), || {
-            self.samples.check_finite()?;
+            memory::require(24 * self.samples.rows())?;
             let rows: Vec<u32> =
                 (0..self.samples.rows() as u32).filter(|&row| self.cost(row) > 0.0).collect();
+            // The solvers meet every bad value in the rows that they read.
+            if rows.len() < self.samples.rows() {
+                self.samples.check_finite()?;
+            }
             ensure!(!rows.is_empty(), "all sample weights are zero, or those of their class");
-            let design = Design::new(self.samples, &rows, self.intercept);
-            let aim = if stored <= control.tuning.linear.largest_polished_matrix {
-                tol.min(1e-14)
-            } else {
-                tol
-            };
-            let stopping = Stopping { tol, aim, max_iter: max_iter.unwrap_or(u64::MAX) };
-            Plan { task: self, rows: &rows, design, stopping, control }
-                .fit()?
-                .into_model(self.formulation())
+            match self.fit_rows(&rows, tol, max_iter.unwrap_or(u64::MAX), control) {
+                // A bad value is reported at its place in the caller's matrix.
+                Err(error @ Error::Invalid(_)) => self.samples.check_finite().and(Err(error)),
+                outcome => outcome,
+            }
         })
+    }
+
+    /// Trains on these rows, without the zeros that would cost time.
+    fn fit_rows(&self, rows: &[u32], tol: f64, max_iter: u64, control: &Control) -> Result<Model> {
+        let recorder = &control.recorder;
+        let sparse =
+            recorder.time("preparation", || Compact::if_mostly_zeros(self.samples, control))?;
+        let matrix = sparse.as_ref().map_or(self.samples, |sparse| &sparse.matrix);
+        let narrow = recorder.time("preparation", || Compact::of_sparse(matrix))?;
+        let matrix = narrow.as_ref().map_or(matrix, |narrow| &narrow.matrix);
+        memory::require(16 * matrix.columns())?;
+        let columns = match narrow.as_ref().and_then(|narrow| narrow.columns.as_ref()) {
+            Some(used) => {
+                recorder.path("empty columns dropped");
+                used.columns().to_vec()
+            }
+            None => Vec::from_iter(0..matrix.columns() as u32),
+        };
+        let design = recorder.time("preparation", || Design::new(matrix, rows, self.intercept));
+        let is_polished =
+            matrix.rows() * matrix.row_len() <= control.tuning.linear.largest_polished_matrix;
+        let stopping =
+            Stopping { tol, aim: if is_polished { tol.min(1e-14) } else { tol }, max_iter };
+        Plan { task: self, rows, columns: &columns, design, stopping, control }.fit()
     }
 
     /// The kernel machine that it is the linear counterpart of.
@@ -116,19 +140,19 @@ impl LinearTask<'_> {
                 "intercept_scaling must be positive, got {value}"
             );
         }
-        let (epsilon, outputs) = match self.loss {
+        let epsilon = match self.loss {
             LinearLoss::Tube { values, epsilon, .. } => {
                 check_values(values, rows)?;
-                (epsilon, 1)
+                epsilon
             }
             LinearLoss::Hinge { labels, .. } | LinearLoss::CrammerSinger { labels } => {
                 Labels { multiclass: Multiclass::OneVsRest, ..labels }.check(rows)?;
-                let classes = labels.class_weights.len();
-                (0.0, if classes > 2 { classes } else { 1 })
+                0.0
             }
         };
         let joint = matches!(self.loss, LinearLoss::CrammerSinger { .. });
         ensure!(!joint || self.penalty == Penalty::L2, "Crammer-Singer needs the L2 penalty");
+        let outputs = self.outputs();
         let size = self.samples.columns().max(if joint { 4 * rows } else { 0 });
         ensure!(
             outputs * size <= MOST_WEIGHTS,
@@ -140,7 +164,20 @@ impl LinearTask<'_> {
         Formulation::Svr { c: self.c, epsilon }.check()
     }
 
+    /// The model's decision functions.
+    fn outputs(&self) -> usize {
+        match self.loss {
+            LinearLoss::Hinge { labels, .. } | LinearLoss::CrammerSinger { labels }
+                if labels.class_weights.len() > 2 =>
+            {
+                labels.class_weights.len()
+            }
+            _ => 1,
+        }
+    }
+
     /// C times a row's weight; zero if its class has no weight.
+    #[inline(always)]
     fn cost(&self, row: u32) -> f64 {
         let present = match self.loss {
             LinearLoss::Tube { .. } => true,
