@@ -15,6 +15,7 @@ use crate::{Batch, Certificate, Fold, Formulation, Learner, Status, Trial};
 type Numbers<'py> = PyReadonlyArray1<'py, u32>;
 
 #[derive(FromPyObject)]
+#[allow(clippy::large_enum_variant, reason = "a call has only one")]
 enum LearnerSpec<'py> {
     Kernel(TaskSpec<'py>),
     Linear(LinearSpec<'py>),
