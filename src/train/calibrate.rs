@@ -13,6 +13,9 @@ use crate::parallel;
 use crate::solver::smo::Settings;
 
 const FOLDS: usize = 3;
+/// Held-out samples of each side that suffice. Two parameters that are fitted to n samples cost
+/// about 1/n in log loss, so further folds could gain no more than 0.001.
+const ENOUGH_HELD_OUT: usize = 500;
 /// A sigmoid over many decision values does not notice errors of this size in them.
 const FOLD_TOLERANCE: f64 = 0.02;
 /// The same for a linear machine, as a relative duality gap.
@@ -95,8 +98,9 @@ impl<'a> Calibrator<'a> {
         fitted: &Fitted,
         settings: Settings,
     ) -> Result<Sigmoid> {
-        let parts = if self.fills_folds(problem) {
-            parallel::map(0..FOLDS as u8, |fold| self.hold_out(trainer, problem, fold, settings))?
+        let needed = self.folds_needed(problem);
+        let parts = if needed > 0 {
+            parallel::map(0..needed, |fold| self.hold_out(trainer, problem, fold, settings))?
         } else {
             // There are too few samples to hold any out. The sigmoid's pseudo-samples keep it modest.
             let weights = problem.samples.iter().map(|&k| self.set.weights[k as usize]).collect();
@@ -114,13 +118,17 @@ impl<'a> Calibrator<'a> {
         Ok(Sigmoid::fit(&decisions, &targets, &weights))
     }
 
-    /// Whether every fold holds out some of each side.
-    fn fills_folds(&self, problem: &Problem) -> bool {
+    /// The folds that it takes to hold out enough of each side, or all of them. It is zero if some
+    /// fold would have none of a side.
+    fn folds_needed(&self, problem: &Problem) -> u8 {
         let filled = |sign: f64| -> usize {
             let own = problem.samples.iter().zip(&problem.targets).filter(|own| *own.1 == sign);
             own.map(|(&k, _)| if self.folds[k as usize].is_some() { 1 } else { FOLDS }).sum()
         };
-        filled(1.0).min(filled(-1.0)) >= FOLDS
+        match filled(1.0).min(filled(-1.0)) / FOLDS {
+            0 => 0,
+            in_each => ENOUGH_HELD_OUT.div_ceil(in_each).min(FOLDS) as u8,
+        }
     }
 
     /// The share of a sample's weight that a fold holds out.
@@ -192,7 +200,13 @@ impl LinearTask<'_> {
             let decide = |model: &Model| {
                 model.predict(Queries::Samples(self.samples), Output::Decisions, control)
             };
-            let by_fold = parallel::map(0..FOLDS as u8, |fold| {
+            let needed = |split| match set.pose(task.formulation, split) {
+                Posed::Problem(problem) => calibrator.folds_needed(&problem),
+                Posed::Constant(_) => 0,
+            };
+            let needs = Vec::from_iter(set.splits().into_iter().map(needed));
+            let count = needs.iter().map(|&need| if need == 0 { FOLDS as u8 } else { need }).max();
+            let by_fold = parallel::map(0..count.unwrap_or(0), |fold| {
                 let kept = |(row, sample): (usize, &Option<u32>)| {
                     let weight = self.weights.map_or(1.0, |weights| weights[row]);
                     sample.map_or(0.0, |sample| weight * (1.0 - calibrator.share(sample, fold)))
@@ -210,8 +224,7 @@ impl LinearTask<'_> {
                     return Ok(Sigmoid { slope: 1.0, offset: 0.0 });
                 };
                 // With too few samples to hold any out, the model's own decisions serve.
-                let own =
-                    if calibrator.fills_folds(&problem) { None } else { Some(decide(model)?) };
+                let own = if needs[index] > 0 { None } else { Some(decide(model)?) };
                 let (mut decisions, mut targets, mut weights) =
                     (Vec::new(), Vec::new(), Vec::new());
                 for (fold, table) in (0..).zip(&by_fold) {
