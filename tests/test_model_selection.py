@@ -153,6 +153,8 @@ def test_failures_and_limits_are_those_of_each_fit():
     assert_array_equal(found, expected)
     with pytest.raises(ValueError, match="partitions"):
         ours.cross_val_predict(SVC(), X, y, cv=splits)
+    with pytest.raises(ValueError, match="'scoring' parameter"):
+        ours.cross_val_score(SVC(), X, y, scoring=["accuracy"])
     X[7, 1] = np.nan
     with pytest.raises(ValueError, match="row 7, column 1"):
         ours.cross_val_score(SVC(), X, y)
@@ -274,9 +276,9 @@ def test_leave_one_out_of_a_class_with_one_row():
         (SVR(**TIGHT), None),
         (make_pipeline(StandardScaler(), SVC(**TIGHT)), None),
         (make_pipeline(SelectKBest(k=1), SVC(**TIGHT)), None),
+        (SVC(kernel=lambda A, B: A @ B.T), None),
         (RidgeClassifier(), None),
     ],
-    ids=str,
 )
 def test_a_searchlight_is_a_cross_validation_of_each_neighborhood(model, scoring):
     X, y = data_for(model, 60, 12, 2)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs
 from scipy.special import expit, softmax
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.metrics import log_loss
 from svmrs import SVC, NuSVC
 
 
@@ -101,3 +102,11 @@ def test_linear_probabilities_of_noise_and_of_tiny_or_absent_classes():
     found = model.fit(X, y, y != 3).predict_proba(X)
     assert_allclose(found.sum(axis=1), 1)
     assert found[:, 3].max() < 1e-100
+
+
+@pytest.mark.parametrize("kind", [svmrs.SVC, svmrs.LinearSVC])
+def test_one_fold_calibrates_a_large_fit(kind):
+    X, y = blobs(8000, 2)
+    found = kind(probability=True, random_state=0).fit(X[:3200], y[:3200]).predict_proba(X[3200:])
+    true = 1 / (1 + np.exp(1 - X[3200:].sum(axis=1)))
+    assert log_loss(y[3200:], found) < log_loss(y[3200:], true) + 0.04

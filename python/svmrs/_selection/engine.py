@@ -155,8 +155,7 @@ class Engine:
         outputs = [self.output_of(method) or "" for method in methods]
         trials = len(grid.settings()) * len(folds)
         self.expected = max(self.expected, self._finished + trials)
-        steps_commute = not (self.steps and grid.column_sets) or self.steps.work_by_column
-        possible = all(outputs) and steps_commute
+        possible = all(outputs) and (not grid.column_sets or self._takes_column_sets())
         deadline = time.monotonic() + (run.max_time or 0)
         for numbers in self._groups(folds):
             if run.max_time:
@@ -172,6 +171,11 @@ class Engine:
             self._finished += trials * len(own) // len(folds)
             if show := self._progress(run):
                 show(0, 0, 0.0)
+
+    def _takes_column_sets(self) -> bool:
+        if self.steps:
+            return self.steps.work_by_column
+        return not _is_function(getattr(self.svm, "kernel", None))
 
     def _progress(self, run: Run) -> ShowProgress | None:
         """Turns the progress of one batch into that of the whole call."""

@@ -11,6 +11,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
 from .._bridge.inputs import as_weights
+from .._bridge.parameters import NONE, Rule, check_parameters
 from .._bridge.records import Data, Floats, Run
 from .._core import Certificate
 from . import metrics
@@ -18,6 +19,8 @@ from .batch import Fold, Trials
 from .engine import Engine, Grid, Setting
 from .replay import Replay
 from .splits import count_rows
+
+SCORING = NONE | Rule("a name or a callable", lambda v: isinstance(v, str) or callable(v))
 
 
 class Scoring:
@@ -39,6 +42,7 @@ class Scoring:
         error_score: float | str = "raise",
         in_search: bool = False,
     ) -> None:
+        check_parameters("cross-validation", {"scoring": scoring}, {"scoring": SCORING})
         self.engine, self.scorer = engine, check_scoring(engine.estimator, scoring)
         self.metadata, self.error_score = dict(metadata or {}), error_score
         self.in_search = in_search

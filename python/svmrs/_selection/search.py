@@ -19,7 +19,7 @@ from .._bridge.records import Data, Floats, Run
 from .._estimators.base import Estimator
 from .engine import Engine, Grid, Setting, final_step, routes_metadata
 from .grid import Axes, Point, explore, merits, units_of
-from .scoring import Scoring, score_with
+from .scoring import SCORING, Scoring, score_with
 from .splits import folds_of
 
 _routing: Any = metadata_routing
@@ -82,7 +82,7 @@ class Search(Estimator):
         "epsilons": values_of(NOT_NEGATIVE),
         "gammas": values_of(NOT_NEGATIVE),
         "preprocessor": NONE | Rule("a transformer", lambda v: hasattr(v, "fit_transform")),
-        "scoring": NONE | Rule("a name or a callable", lambda v: isinstance(v, str) or callable(v)),
+        "scoring": SCORING,
     }
     # Under metadata routing a group splitter gets its groups unasked, as in GridSearchCV.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
