@@ -1,5 +1,7 @@
 """svmrs.model_selection against scikit-learn's own functions, with its SVC and two jobs."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import svmrs
@@ -15,13 +17,17 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 @pytest.fixture
 def race(report):
-    """Times both sides, once the peer's processes have started, and compares their results."""
+    """Times both sides, once the peer's processes have started, and compares their results.
+
+    If the peer's tolerance changes its result, an untimed `exact` run is the one to agree with.
+    """
     plain.cross_val_score(svm.SVC(), np.eye(20), np.arange(20) % 2, n_jobs=2)
 
-    def run(job, mine, theirs):
+    def run(job, mine, theirs, exact=None):
         results = {}
         seconds = best(lambda: results.update(mine=mine()))
         peer = timed(lambda: results.update(theirs=theirs()))
+        results["theirs"] = exact() if exact else results["theirs"]
         difference = float(np.abs(np.subtract(results["mine"], results["theirs"])).mean())
         row = {"job": job, "svmrs s": seconds, "scikit-learn s": peer, "ratio": peer / seconds}
         report("many fits", row | {"mean difference": difference})
@@ -71,8 +77,14 @@ def test_searchlight(data, race, kernel):
 @pytest.mark.parametrize(("name", "step"), [("prostate", 10), ("arcene", 0.01)])
 def test_elimination(data, race, name, step):
     (X, y), options = load(data, name), {"n_features_to_select": 50, "step": step}
+
+    def peer(tol):
+        model = svm.SVC(kernel="linear", tol=tol)
+        return feature_selection.RFE(model, **options).fit(X, y).support_
+
     race(
         f"linear RFE, {name} {X.shape}, step={step}",
         lambda: ours.RFE(svmrs.SVC(kernel="linear"), **options).fit(X, y).support_ * 1.0,
-        lambda: feature_selection.RFE(svm.SVC(kernel="linear"), **options).fit(X, y).support_,
+        partial(peer, 1e-3),
+        exact=partial(peer, 1e-9),
     )
