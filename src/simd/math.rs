@@ -99,7 +99,10 @@ mod tests {
             let expected = [x.exp2(), (x / LOG2_E).exp_m1(), x.tanh(), x.powi(5)];
             for (found, expected) in found.into_iter().zip(expected) {
                 let error = (found.wide() - expected).abs();
-                assert!(error <= T::EXP2_ROUNDINGS * T::ROUNDOFF * expected.abs(), "{found} at {x}");
+                assert!(
+                    error <= T::EXP2_ROUNDINGS * T::ROUNDOFF * expected.abs(),
+                    "{found} at {x}"
+                );
             }
         }
     }
