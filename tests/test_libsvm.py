@@ -271,7 +271,7 @@ def test_a_damaged_model_file_names_the_cause(old, new, cause, file):
 @pytest.mark.parametrize(
     ("model", "labels", "name"),
     [
-        (SVC(kernel="laplace"), y, "kernel Laplace"),
+        (SVC(kernel="laplace"), y, "laplace kernel"),
         (SVC(kernel=lambda a, b: a @ b.T), y, "kernel <function"),
         (SVC(multi_class="ovr"), y, "one-vs-rest"),
         (SVC(break_ties=True), y, "break_ties"),

@@ -108,10 +108,11 @@ class Estimator(BaseEstimator):
         """For skl2onnx."""
         return _skl2onnx_hooks().convert
 
-    def _predictor(self) -> Any:
+    def _predictor(self, allows_several_targets: bool = False) -> Any:
         """The fitted estimator that does the predicting: this one, or a search's best."""
         check_is_fitted(self)
-        refuse_several_targets(self)
+        if not allows_several_targets:
+            refuse_several_targets(self)
         return self
 
     def _core_model(self) -> _core.Model:

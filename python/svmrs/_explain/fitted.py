@@ -13,7 +13,6 @@ from .. import _core
 from .._bridge.callable_kernel import KernelFunction, Samples, evaluate
 from .._bridge.inputs import as_table
 from .._bridge.records import Data, Floats, KernelSpec, Run
-from .._bridge.several_targets import refuse_several_targets
 from .._estimators.base import Estimator
 from .._estimators.kernel_machine import KernelMachine
 
@@ -86,9 +85,7 @@ class Fitted:
                 "model must be an svmrs estimator, or a Pipeline or search that ends in one; "
                 f"got {kind.__module__}.{kind.__name__}"
             )
-        if not allows_several_targets:
-            refuse_several_targets(model)
-        self.svm: Any = model._predictor()
+        self.svm: Any = model._predictor(allows_several_targets)
         self.parameters: dict[str, Any] = self.svm._fit_params
         self.has_support = isinstance(model, KernelMachine)
         self.task: Literal["classes", "values", "outliers"] = (

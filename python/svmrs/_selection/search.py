@@ -217,13 +217,13 @@ class Search(Estimator):
             check_is_fitted(self)
         return self.best_estimator_
 
-    def _predictor(self) -> Any:
+    def _predictor(self, allows_several_targets: bool = False) -> Any:
         if isinstance(self._best(), Pipeline):
             raise TypeError(
                 f"this {type(self).__name__} has a preprocessor, which its SVM alone would leave "
                 "out; use its best_estimator_, which is a Pipeline"
             )
-        return self.best_estimator_
+        return self.best_estimator_._predictor(allows_several_targets)
 
     def predict(self, X: Data) -> NDArray[Any]:
         """Return the best estimator's predictions."""
