@@ -57,6 +57,7 @@ class Liblinear:
 
         params = self.workload.params
         solver = 3 if params.get("loss") == "hinge" else 2 if X.shape[0] >= X.shape[1] else 1
+        solver = 5 if params.get("penalty") == "l1" else solver
         threads = f"-m {multiprocessing.cpu_count()}"
         if self.workload.estimator == "LinearSVR":
             solver, threads = 13, ""

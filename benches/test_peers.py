@@ -87,9 +87,10 @@ def linear_objective(workload, result, X, y):
         losses = np.maximum(0, 1 - signs * outputs) ** (
             2 - (workload.params.get("loss") == "hinge")
         )
-    return ((weights**2).sum() + (intercepts**2).sum()) / 2 + workload.params.get(
-        "C", 1
-    ) * losses.sum()
+    coefficients = np.append(weights, intercepts)
+    is_l1 = workload.params.get("penalty") == "l1"
+    penalty = np.abs(coefficients).sum() if is_l1 else coefficients @ coefficients / 2
+    return penalty + workload.params.get("C", 1) * losses.sum()
 
 
 @pytest.mark.benchmark(timer=CLOCK)
