@@ -4,7 +4,7 @@ BIN := .venv/bin
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src python -name '*.rs' -o -name '*.py' -o -name '*.pyi')
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench sweep
 
 demo: .venv/built
 	$(BIN)/python examples/digits.py
@@ -28,6 +28,10 @@ lint: .venv/lint
 # make bench DATA=folder runs the workloads on real data.
 bench: .venv/bench
 	$(BIN)/pytest benches -q --timeout=0 $(if $(DATA),--data=$(DATA))
+
+# Repeats the README's headline on a new seed, or with SEED=number on a known one.
+sweep: .venv/bench
+	$(BIN)/python benches/sweep.py $(if $(SEED),--seed=$(SEED))
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

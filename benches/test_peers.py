@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import svmrs
+from answers import kernel_of, linear_objective
 from contenders import CONTENDERS, Worker
-from reference import dense, gram, kkt_violation
+from reference import dense, kkt_violation
 from scipy.sparse import issparse
-from sklearn.metrics.pairwise import rbf_kernel
 from workloads import SUITES
 
 CASES = [(suite, name) for suite, workloads in SUITES.items() for name in workloads]
@@ -66,31 +66,9 @@ def true_violation(workload, result, X, y):
     vars(model).update(result.fitted)
     variance = X.power(2).mean() - X.mean() ** 2 if issparse(X) else X.var()
     gamma = 1 / (X.shape[1] * variance) if model.gamma == "scale" else model.gamma
-
-    def kernel(A, B):
-        if model.kernel == "rbf":
-            return rbf_kernel(A, B, gamma)
-        return gram(model.kernel, A, B, gamma, model.degree, model.coef0)
-
     # A float32 peer's coefficients are on their bounds only to its precision.
     snap = 1e-11 if dense(model.dual_coef_).dtype == model.dual_coef_.dtype else 1e-4
-    return kkt_violation(model, X, y, kernel=kernel, snap=snap)
-
-
-def linear_objective(workload, result, X, y):
-    weights, intercepts = np.atleast_2d(result.fitted["coef_"]), result.fitted["intercept_"]
-    outputs = X @ weights.T + intercepts
-    if workload.estimator == "LinearSVR":
-        losses = np.abs(y[:, None] - outputs)
-    else:
-        signs = np.where(y[:, None] == np.unique(y)[-len(weights) :], 1, -1)
-        losses = np.maximum(0, 1 - signs * outputs) ** (
-            2 - (workload.params.get("loss") == "hinge")
-        )
-    coefficients = np.append(weights, intercepts)
-    is_l1 = workload.params.get("penalty") == "l1"
-    penalty = np.abs(coefficients).sum() if is_l1 else coefficients @ coefficients / 2
-    return penalty + workload.params.get("C", 1) * losses.sum()
+    return kkt_violation(model, X, y, kernel=kernel_of(model, gamma), snap=snap)
 
 
 @pytest.mark.benchmark(timer=CLOCK)
@@ -121,7 +99,10 @@ def test_against_the_fastest_peer(benchmark, request, data, report, suite, name)
         "MB, its MB": f"{ours.memory:.0f}, {peers[fastest].memory:.0f}",
     }
     if workload.estimator.startswith("Linear"):
-        found, *theirs = (linear_objective(workload, r, X, y) for r in (ours, *peers.values()))
+        found, *theirs = (
+            linear_objective(workload, result.fitted["coef_"], result.fitted["intercept_"], X, y)
+            for result in (ours, *peers.values())
+        )
         row["objective, peers' best"] = f"{found:.2f}, {min(theirs):.2f}"
         counts = found <= min(theirs) * (1 + 1e-4)
     else:
