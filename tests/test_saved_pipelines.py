@@ -1,6 +1,7 @@
 """Saved pipelines predict the same in Python and in Rust, and hold no code."""
 
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -150,3 +151,10 @@ def test_a_file_cannot_name_anything_else(change, path):
     path.write_bytes(_core.pack(model, [], json.dumps(description)))
     with pytest.raises(ValueError, match="description is invalid"):
         svmrs.load(path)
+
+
+def test_a_loaded_selector_pickles_under_its_public_name(path):
+    svmrs.save(fitted_pipeline("rfe")[0], path)
+    pickled = pickle.dumps(svmrs.load(path))
+    assert b"svmrs._pipeline" not in pickled
+    assert isinstance(pickle.loads(pickled)[-2], svmrs.ColumnSelector)

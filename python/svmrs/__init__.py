@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ._explain.shapley import shapley_values
     from ._io.libsvm import load_libsvm_model, read_libsvm, save_libsvm_model, write_libsvm
     from ._io.persistence import load, save
+    from ._pipeline.column_selector import ColumnSelector
     from ._selection.estimators import SVCCV, SVRCV, LinearSVCCV, LinearSVRCV
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "SVDD",
     "SVR",
     "SVRCV",
+    "ColumnSelector",
     "Diagnosis",
     "Finding",
     "LinearSVC",
@@ -79,6 +81,7 @@ _HOMES = {
     "_estimators.one_class": ("OneClassSVM", "SVDD"),
     "_estimators.one_class_search": ("OneClassSVMCV",),
     "_io.persistence": ("load", "save"),
+    "_pipeline.column_selector": ("ColumnSelector",),
     "_estimators.regressors": ("SVR", "NuSVR", "QuantileSVR"),
     "_selection.estimators": ("SVCCV", "SVRCV", "LinearSVCCV", "LinearSVRCV"),
     "_explain.shapley": ("shapley_values",),

@@ -24,6 +24,8 @@ class ColumnSelector(TransformerMixin, BaseEstimator):
         The names that they get. None keeps their own.
     """
 
+    __module__ = "svmrs"  # Pickles name it, so it must not follow this file.
+
     def __init__(self, columns: list[int], names: list[str] | None = None) -> None:
         self.columns = columns
         self.names = names
