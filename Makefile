@@ -4,10 +4,10 @@ BIN := .venv/bin
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src python -name '*.rs' -o -name '*.py' -o -name '*.pyi')
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 
-.PHONY: demo test lint bench sweep
+.PHONY: demo test lint bench sweep notices
 
 demo: .venv/built
-	$(BIN)/python examples/digits.py
+	$(BIN)/python examples/demo.py
 
 # The kernels and the solver are tested at each vector level that the machine has.
 test: .venv/test
@@ -32,6 +32,10 @@ bench: .venv/bench
 # Repeats the README's headline on a new seed, or with SEED=number on a known one.
 sweep: .venv/bench
 	$(BIN)/python benches/sweep.py $(if $(SEED),--seed=$(SEED))
+
+notices:
+	cargo about generate --locked --all-features --config packaging/about.toml \
+		--output-file THIRD-PARTY-NOTICES packaging/about.hbs
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

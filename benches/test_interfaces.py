@@ -9,11 +9,12 @@ from functools import partial
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import svmrs
 from contenders import best
 from sklearn import svm
-from sklearn.datasets import dump_svmlight_file
-from workloads import UNTUNED
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+from workloads import UNTUNED, Workload
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 NAMES = ["400 x 40", "800 x 5,000", "DataFrame", "reuters"]
@@ -41,6 +42,16 @@ def test_python_calls(data, report, tmp_path, name):
         "unpickle's": 1e3 * best(lambda: pickle.loads(pickled.read_bytes())),
     }
     report("Python calls", row)
+
+
+@pytest.mark.parametrize("name", ["a9a", "reuters", "ijcnn1", "imdb"])
+def test_reading(data, report, tmp_path, name):
+    workload, path = Workload(name, "SVC", scaling=None, split=False), tmp_path / "data"
+    X, y, *_ = workload.load(data(workload))
+    svmrs.write_libsvm(sp.csr_array(X), y, path)
+    ours, theirs = best(svmrs.read_libsvm, path), best(load_svmlight_file, path)
+    row = {"data": name, "MB": path.stat().st_size / 1e6, "svmrs s": ours, "scikit-learn s": theirs}
+    report("reading a data file", row | {"ratio": theirs / ours})
 
 
 @pytest.mark.skipif(not shutil.which("svm-train"), reason="needs LIBSVM's commands")

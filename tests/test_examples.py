@@ -14,6 +14,8 @@ import svmrs
 ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+OUTPUT = re.compile(r"\s*```text\n(.*?)```", re.DOTALL)
+"""A text block directly after a Python block shows what that prints."""
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -42,12 +44,10 @@ def test_an_example_prints_or_draws(path, drawn, capsys, monkeypatch, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-# skl2onnx reads attributes of scikit-learn's SVC that scikit-learn has deprecated.
-@pytest.mark.filterwarnings("ignore:Attribute `prob[AB]_` was deprecated:FutureWarning")
 @pytest.mark.parametrize(
     "path", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=lambda p: p.name
 )
-def test_a_page_runs_from_top_to_bottom(path):
+def test_a_page_runs_from_top_to_bottom(path, capsys):
     text, names = path.read_text("utf-8"), {"__name__": "__main__"}
     blocks = list(BLOCK.finditer(text))
     assert len(blocks) == text.count("```python")
@@ -55,6 +55,9 @@ def test_a_page_runs_from_top_to_bottom(path):
         # The padding makes a traceback point to the line of the page.
         code = "\n" * text.count("\n", 0, block.start(2)) + textwrap.dedent(block[2])
         exec(compile(code, str(path), "exec"), names)
+        printed = capsys.readouterr().out
+        if shown := OUTPUT.match(text, block.end()):
+            assert printed == shown[1]
 
 
 @pytest.mark.parametrize(
