@@ -34,17 +34,18 @@ mod svm;
 mod train;
 mod tuning;
 
-pub use backend::Samples;
 pub use backend::cluster::{Cluster, Transport, Worker};
+pub use backend::{Device, Samples};
 pub use calibration::Sigmoid;
 pub use control::{Control, Progress};
-pub use data::{Matrix, Order, Values};
+pub use data::{Matrix, Order, RowSummary, Values};
 pub use error::{Error, Result};
 pub use formulation::Formulation;
 pub use kernel::{
-    Composite, Family, FamilyDescription, Gamma, Kernel, Metric, Moments, MomentsOf, Part, Symbol,
+    Composite, DeviceSizes, Family, FamilyDescription, Gamma, Kernel, Metric, Moments, MomentsOf,
+    Part, Symbol,
 };
-pub use matrix::KernelFunction;
+pub use matrix::{BlockRows, DeviceKernel, KernelFunction};
 pub use model::{
     Basis, Classes, DecisionFunction, Expansion, Model, Multiclass, Norm, Output, Queries, Split,
     Step, Support,

@@ -51,7 +51,15 @@ pub(crate) fn run<T: Send>(
     if operations >= SMALLEST_CHECKED_JOB {
         crate::memory::check(0)?;
     }
-    let job = || timed(control, job);
+    with_threads(control, operations, || timed(control, job))
+}
+
+/// [`run`], for a part of a job that is being timed already.
+pub(crate) fn with_threads<T: Send>(
+    control: &Control,
+    operations: f64,
+    job: impl FnOnce() -> Result<T> + Send,
+) -> Result<T> {
     let worthwhile = operations >= control.tuning.kernel.smallest_threaded_job && !IN_POOL.get();
     let threads = if worthwhile { control.threads.unwrap_or_else(available_threads) } else { 1 };
     let Some(pool) = (threads > 1).then(|| take_pool(threads)).flatten() else {

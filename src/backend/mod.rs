@@ -1,9 +1,12 @@
-//! Where the training samples are: in this process, or on the workers of a cluster.
+//! Where the training samples are: in this process, on a device, or on the workers of a cluster.
 
 pub(crate) mod cluster;
+mod device;
 mod local;
 
 use cluster::{Cluster, ClusterBackend};
+pub use device::Device;
+use device::DeviceBackend;
 use local::{Features, Supplied};
 
 use crate::control::Control;
@@ -25,6 +28,9 @@ pub enum Samples<'a> {
     Function(usize, KernelFunction<'a>),
     /// Rows of features that lie on workers, under a built-in kernel.
     Spread(Cluster<'a>, &'a Family, Gamma),
+    /// Rows of features on a device such as a GPU, under a linear, polynomial, sigmoid, RBF or
+    /// Euclidean Laplace kernel.
+    Device(&'a dyn Device, &'a Family, Gamma),
 }
 
 /// Everything in training that depends on where the caller's rows are.
@@ -81,17 +87,30 @@ impl<'a> Samples<'a> {
                 cluster.check()?;
                 Box::new(ClusterBackend { cluster, family, gamma, control })
             }
+            Self::Device(device, family, gamma) => {
+                Box::new(DeviceBackend::new(device, family, gamma, control)?)
+            }
         })
+    }
+
+    /// The built-in kernel's family and its rule for γ, if there is one.
+    fn built_in(&self) -> Option<(&'a Family, Gamma)> {
+        match *self {
+            Self::Features(_, family, gamma)
+            | Self::Spread(_, family, gamma)
+            | Self::Device(_, family, gamma) => Some((family, gamma)),
+            Self::Precomputed(_) | Self::Function(..) => None,
+        }
     }
 
     /// The built-in kernel, if there is one, with this γ in place of its own.
     pub(crate) fn kernel_at(&self, gamma: f64) -> Option<Kernel> {
-        match *self {
-            Self::Features(_, family, _) | Self::Spread(_, family, _) => {
-                Some(Kernel { family: family.clone(), gamma })
-            }
-            Self::Precomputed(_) | Self::Function(..) => None,
-        }
+        self.built_in().map(|(family, _)| Kernel { family: family.clone(), gamma })
+    }
+
+    /// Whether the kernel's γ depends on which rows are fitted.
+    pub(crate) fn gamma_follows_rows(&self) -> bool {
+        matches!(self.built_in(), Some((family, Gamma::Scale)) if family.has_gamma())
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -99,6 +118,7 @@ impl<'a> Samples<'a> {
             Self::Features(matrix, ..) | Self::Precomputed(matrix) => matrix.rows(),
             Self::Function(count, _) => count,
             Self::Spread(cluster, ..) => cluster.starts.last().copied().unwrap_or(0),
+            Self::Device(device, ..) => device.shape()[0],
         }
     }
 
@@ -108,7 +128,7 @@ impl<'a> Samples<'a> {
         match self {
             Self::Features(matrix, ..) => 16 + matrix.row_len(),
             Self::Precomputed(_) => 16,
-            Self::Function(..) | Self::Spread(..) => 0,
+            Self::Function(..) | Self::Spread(..) | Self::Device(..) => 0,
         }
     }
 }

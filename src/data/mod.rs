@@ -31,6 +31,7 @@ pub(crate) use matrix::{Subset, zeros};
 pub(crate) use packing::{Origin, Packing, RowSize};
 pub(crate) use row::Row;
 pub(crate) use sparse::{SparsePanel, SparseRows};
+pub use summary::RowSummary;
 pub(crate) use summary::{RowSummaries, first_copies, moments};
 
 /// The samples in a panel.

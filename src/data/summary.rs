@@ -8,12 +8,25 @@ use crate::error::Result;
 use crate::simd::vectorized;
 use crate::{memory, parallel};
 
-#[derive(Clone, Copy)]
-struct RowSummary {
-    fingerprint: u64,
-    /// Over all columns, zeros included.
-    mean: f64,
-    variance: f64,
+/// Between these, a row's sum of squares is safe from underflow and overflow.
+const LEAST_SQUARE: f64 = 1e-280;
+const LARGEST_SQUARE: f64 = 1e299;
+
+/// What a fit needs to know about one row.
+#[derive(Clone, Copy, Debug)]
+pub struct RowSummary {
+    /// A hash of its entries. Equal rows must have equal ones.
+    pub fingerprint: u64,
+    /// The mean of its entries, zeros included.
+    pub mean: f64,
+    /// Their variance.
+    pub variance: f64,
+}
+
+impl RowSummary {
+    fn square(&self, width: f64) -> f64 {
+        width * (self.variance + self.mean * self.mean)
+    }
 }
 
 /// A summary of each row of a matrix whose values are all usable.
@@ -37,14 +50,22 @@ impl RowSummaries {
         })?;
         let rows = parts.concat();
         // A bad value shows in its row's sum of squares, so clean input is not read again.
-        let squares = || rows.iter().map(|row| width * (row.variance + row.mean * row.mean));
-        if !squares().all(|square| square < 1e299) {
+        let squares = || rows.iter().map(|row| row.square(width));
+        if !squares().all(|square| square < LARGEST_SQUARE) {
             matrix.check_finite()?;
         }
-        if !rows.is_empty() && squares().all(|square| square < 1e-280) {
+        if !rows.is_empty() && squares().all(|square| square < LEAST_SQUARE) {
             matrix.check_not_vanishing()?;
         }
         Ok(Self(rows))
+    }
+
+    /// Summaries that were made elsewhere, unless [`Self::new`] would have to look at the values.
+    pub(crate) fn if_in_range(rows: Vec<RowSummary>, width: usize) -> Option<Self> {
+        let squares = || rows.iter().map(|row| row.square(width as f64));
+        let is_in_range = squares().all(|square| square < LARGEST_SQUARE)
+            && squares().any(|square| square >= LEAST_SQUARE);
+        is_in_range.then_some(Self(rows))
     }
 
     /// A hash of the row's nonzero entries.

@@ -78,16 +78,15 @@ fn isolated_samples(
         return Ok(Vec::new());
     }
     let is_free = |term: &&(u32, f64)| term.1 < problem.weights[problem.position(term.0)];
-    for terms in Vec::from_iter(solution.coefficients.iter().filter(is_free)).chunks(32) {
-        let block = smo.block(&Vec::from_iter(terms.iter().map(|term| term.0)))?;
-        for (k, &&(sample, coefficient)) in terms.iter().enumerate() {
-            // A row with copies is not alone: each copy has only its part of the coefficient.
-            let position = problem.position(sample);
-            shares.push((
-                coefficient / problem.weights[position].max(1.0) * block[k][k] / offset,
-                position,
-            ));
-        }
+    let free = || solution.coefficients.iter().filter(is_free);
+    let samples = Vec::from_iter(free().map(|term| term.0));
+    if samples.is_empty() {
+        return Ok(Vec::new());
+    }
+    for (&(sample, coefficient), own) in free().zip(smo.matrix().diagonal(&samples)?.values) {
+        // A row with copies is not alone: each copy has only its part of the coefficient.
+        let position = problem.position(sample);
+        shares.push((coefficient / problem.weights[position].max(1.0) * own / offset, position));
     }
     shares.retain(|share| share.0 >= ISOLATED);
     shares.sort_by(|a, b| b.0.total_cmp(&a.0));

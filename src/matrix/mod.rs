@@ -6,6 +6,7 @@
 mod budget;
 mod cached;
 mod computed;
+mod device;
 mod diagonal;
 mod external;
 mod held;
@@ -27,6 +28,8 @@ pub(crate) use budget::Budget;
 use cached::Cached;
 use computed::Computed;
 pub(crate) use computed::{WeightedRow, fill_block, fused_sums};
+pub use device::DeviceKernel;
+pub(crate) use device::DeviceMatrix;
 pub(crate) use diagonal::diagonal_of;
 pub use external::KernelFunction;
 pub(crate) use external::{called, precomputed};
@@ -132,7 +135,8 @@ impl Costs {
 }
 
 /// The rows of a block that is to be filled, in either precision.
-pub(crate) enum BlockRows<'a, 'b> {
+#[allow(missing_docs, reason = "the names say it all")]
+pub enum BlockRows<'a, 'b> {
     Single(&'a mut [&'b mut [f32]]),
     Double(&'a mut [&'b mut [f64]]),
 }

@@ -12,8 +12,10 @@ pub(crate) struct Rounding {
     pub(super) relative: bool,
     /// Under relative errors, the root of a typical value; otherwise 1.
     magnitude: f64,
-    /// The lowest precision in which the bounds hold.
+    /// The lowest precision that is offered.
     pub(crate) lowest: Precision,
+    /// If `f32` values are offered without any bound, the roundoff that they were seen to have.
+    pub(crate) unbounded_single: Option<f64>,
 }
 
 /// Sums, and beside them Σ |coefficient| × factor × |value|, which bounds relative errors.
@@ -36,7 +38,7 @@ impl Rounding {
             .map(|factor| 1e8 * factor * factor)
             .fold(0.0, f64::max)])?;
         let lowest = if suits_single { Precision::Single } else { Precision::Double };
-        Ok(Self { factors, relative, magnitude: 1.0, lowest })
+        Ok(Self { factors, relative, magnitude: 1.0, lowest, unbounded_single: None })
     }
 
     pub(super) fn of(evaluator: &Evaluator, factors: Vec<f64>) -> Result<Self> {
@@ -55,6 +57,11 @@ impl Rounding {
     /// The same bounds, for a matrix that offers no `f32` values.
     pub(super) fn in_double(&self) -> Self {
         Self { factors: self.factors.clone(), lowest: Precision::Double, ..*self }
+    }
+
+    /// Offers `f32` values whose errors have no bound, but are usually those of this `roundoff`.
+    pub(super) fn admit_unbounded_single(&mut self, roundoff: f64) {
+        (self.lowest, self.unbounded_single) = (Precision::Single, Some(roundoff));
     }
 
     /// The number of samples.
@@ -77,6 +84,9 @@ impl Rounding {
         columns: &[u32],
     ) -> Result<Sums> {
         Kernel::check_finite(&raw.values)?;
+        if self.unbounded_single.is_some() && size_of::<T>() == 4 {
+            return Ok(Sums { values: raw.values, errors: vec![f64::INFINITY; columns.len()] });
+        }
         let bound = SumBound::new::<T>(terms.iter().map(|&(k, c)| (c, self.factors[k as usize])));
         let error = |(&column, weighted): (&u32, f64)| {
             bound.at(self.factors[column as usize], self.relative.then_some(weighted))

@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 
 use super::Run;
 use super::arrays::{Table, table};
+use super::device::PyDevice;
 use super::kernel::KernelSpec;
 use super::model::PyModel;
 use super::specs::{FormulationSpec, LabelSpec};
@@ -34,7 +35,7 @@ struct ClusterSpec {
 }
 
 /// Everything that describes a [`Task`]. With a `kernel` the table holds features, and without one
-/// kernel values; with no table there is a `cluster`, or a kernel `function`.
+/// kernel values; with no table there is a `device`, a `cluster`, or a kernel `function`.
 #[derive(FromPyObject)]
 pub(super) struct TaskSpec<'py> {
     formulation: FormulationSpec,
@@ -42,6 +43,7 @@ pub(super) struct TaskSpec<'py> {
     kernel: Option<KernelSpec>,
     function: Option<FunctionSpec>,
     cluster: Option<ClusterSpec>,
+    device: Option<PyDevice>,
     labels: Option<LabelSpec<'py>>,
     values: Option<PyReadonlyArray1<'py, f64>>,
     weights: Option<PyReadonlyArray1<'py, f64>>,
@@ -69,6 +71,11 @@ impl TaskSpec<'_> {
                 };
                 let cluster = Cluster { starts, features: *features, transport: &send };
                 Samples::Spread(cluster, &parsed.0, parsed.1)
+            }
+            (None, Some(kernel), ..) => {
+                parsed = kernel.parse()?;
+                let device = self.device.as_ref().ok_or(invalid!("a task needs samples"))?;
+                Samples::Device(device, &parsed.0, parsed.1)
             }
             (None, _, Some(FunctionSpec { samples, block }), _) => {
                 call = |rows: &[u32], columns: &[u32]| Ok(call_kernel(block, rows, columns)?);

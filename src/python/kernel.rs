@@ -49,10 +49,14 @@ impl KernelSpec {
         Ok((family, gamma))
     }
 
+    pub(super) fn of_simple(kernel: &Kernel) -> Self {
+        let FamilyDescription { name, degree, coef0, order } = kernel.family.description();
+        let gamma = GammaSpec::Value(kernel.gamma);
+        Self { name: name.into(), gamma, degree, coef0, order, columns: None, formula: Vec::new() }
+    }
+
     fn of_part(part: &Part, gamma: f64) -> Self {
-        let FamilyDescription { name, degree, coef0, order } = part.family.description();
-        let (gamma, columns) = (GammaSpec::Value(part.kernel(gamma).gamma), part.columns.clone());
-        Self { name: name.into(), gamma, degree, coef0, order, columns, formula: Vec::new() }
+        Self { columns: part.columns.clone(), ..Self::of_simple(&part.kernel(gamma)) }
     }
 }
 

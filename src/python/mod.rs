@@ -3,6 +3,7 @@
 mod arrays;
 mod cluster;
 mod deploy;
+mod device;
 mod fit;
 mod io;
 mod kernel;

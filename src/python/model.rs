@@ -1,6 +1,6 @@
 //! The fitted model.
 
-use numpy::{IntoPyArray, PyArray1, PyArray2};
+use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray2};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
@@ -55,6 +55,25 @@ impl PyModel {
         };
         let values = run.detached(py, |control| self.0.predict(queries, output, control))?;
         table(py, values, [matrix.rows(), self.0.width(output)?])
+    }
+
+    /// The `output` of each query, from its sums of kernel values. The table has a row for each
+    /// function, and lacks the intercepts.
+    fn read_sums<'py>(
+        &self,
+        py: Python<'py>,
+        sums: PyReadonlyArray2<f64>,
+        output: &str,
+        run: Run,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let (output, sums) = (parse_output(output)?, sums.as_array());
+        if sums.nrows() != self.0.functions().len() {
+            return Err(invalid!("the sums need a row for each function").into());
+        }
+        let mut values = Vec::from_iter(sums.iter().copied());
+        let read =
+            run.detached(py, |control| self.0.read_decisions(&mut values, output, control))?;
+        table(py, read, [sums.ncols(), self.0.width(output)?])
     }
 
     fn support<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i32>> {

@@ -9,12 +9,12 @@ use std::sync::Arc;
 use super::fold::{Rows, Training};
 use super::shared::SharedProducts;
 use super::{Batch, Fold, Trial, by_machine, leave_one_out};
-use crate::backend::{Backend, Samples};
+use crate::backend::Backend;
 use crate::calibration::Sigmoid;
 use crate::control::Control;
 use crate::error::Result;
 use crate::formulation::{Fitted, Formulation, Problem};
-use crate::kernel::{Gamma, Kernel};
+use crate::kernel::Kernel;
 use crate::matrix::{Budget, Products};
 use crate::model::{Model, Output};
 use crate::parallel;
@@ -39,8 +39,7 @@ pub(super) fn run(
     };
     let weights = Vec::from_iter(shared.set.rows.iter().map(|&row| rows.weight(row as usize)));
     let kernel = backend.kernel(&shared.set.rows, &weights)?;
-    let gamma_follows_fold = batch.gammas.is_empty()
-        && matches!(task.samples, Samples::Features(_, family, Gamma::Scale) if family.has_gamma());
+    let gamma_follows_fold = batch.gammas.is_empty() && task.samples.gamma_follows_rows();
     let products = match kernel.as_ref().zip(backend.features()) {
         Some((kernel, features)) => {
             let samples = features.matrix.subset(&shared.set.rows);

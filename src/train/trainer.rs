@@ -10,7 +10,7 @@ use crate::data::Origin;
 use crate::error::Result;
 use crate::formulation::{Fitted, Formulation, Problem};
 use crate::kernel::Kernel;
-use crate::matrix::{Budget, Terms, Usage};
+use crate::matrix::{Budget, Precision, Terms, Usage};
 use crate::memory;
 use crate::solver::smo::{Settings, Smo, Workspace};
 
@@ -82,23 +82,24 @@ impl<'a> Trainer<'a> {
     }
 
     /// The decision values at ascending samples of a function with these `terms`, in the precision
-    /// that it was solved in.
+    /// that it was solved in, or in `f64` if nothing bounds the errors of that one.
     pub(super) fn decisions(
         &self,
         fitted: &Fitted,
         terms: &Terms,
         samples: &[u32],
     ) -> Result<Vec<f64>> {
+        let matrix = self.workspace.matrix();
+        let is_bounded = matrix.rounding().unbounded_single.is_none();
+        let precision = if is_bounded { fitted.precision } else { Precision::Double };
         let mut sums = match (&self.linear, &fitted.weights) {
             _ if terms.is_empty() || samples.is_empty() => vec![0.0; samples.len()],
             (Some(linear), Some(weights)) => linear.products(weights, samples),
-            _ => self.workspace.matrix().sums(fitted.precision, terms, samples)?.values,
+            _ => matrix.sums(precision, terms, samples)?.values,
         };
         if self.has_own_term {
-            let (total, own) = (
-                terms.iter().map(|term| term.1).sum::<f64>(),
-                self.workspace.matrix().diagonal(samples)?,
-            );
+            let (total, own) =
+                (terms.iter().map(|term| term.1).sum::<f64>(), matrix.diagonal(samples)?);
             sums.iter_mut().zip(own.values).for_each(|(sum, own)| *sum -= total / 2.0 * own);
         }
         Ok(sums.into_iter().map(|sum| sum + fitted.intercept).collect())

@@ -15,6 +15,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from .. import _core
+from .._device.libraries import to_host
+from .._device.rows import on_host
 from .records import Data, Floats, Run, Table
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -49,6 +51,7 @@ def by_rows(table: Table, widest: int, run: Run) -> Table:
 
 
 def _converted(X: Data, owner: object, kept: tuple[np.dtype[Any], ...]) -> Data:
+    X = on_host(X, "this feature" if owner is None else type(owner).__name__)
     if np.ma.is_masked(X):
         raise ValueError("X has masked values; impute or drop them")
     if hasattr(X, "iloc") and hasattr(X, "to_numpy") and X.ndim == 2 and X.size:
@@ -129,7 +132,7 @@ def features(estimator: Any, X: Data, *, reset: bool, keep_bytes: bool = False) 
         if reset:
             estimator.n_features_in_ = width
         elif width != estimator.n_features_in_:
-            validate_data(estimator, X, reset=False, accept_sparse=True)
+            validate_data(estimator, to_host(X), reset=False, accept_sparse=True)
     elif reset or columns is None or names is None or list(columns) != list(names):
         named = np.broadcast_to(0.0, (1, width)) if columns is None else X
         validate_data(estimator, named, reset=reset, skip_check_array=True)
@@ -140,13 +143,14 @@ def as_column(y: Data, owner: object) -> NDArray[Any]:
     if y is None:
         name = getattr(owner, "__name__", type(owner).__name__)
         raise ValueError(f"{name} requires y to be passed, but the target y is None")
+    y = to_host(y)
     plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c"
     return y if plain else column_or_1d(y, warn=True)  # type: ignore[no-any-return]
 
 
 def as_numbers(values: Data, name: str) -> Floats:
     try:
-        return np.require(values, np.float64, ("C", "A", "E"))
+        return np.require(to_host(values), np.float64, ("C", "A", "E"))
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be numeric: {error}") from error
 

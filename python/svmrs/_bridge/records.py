@@ -142,6 +142,8 @@ class Task(NamedTuple):
     kernel: KernelSpec | None = None
     function: FunctionSpec | None = None
     cluster: Spread | None = None
+    device: Any = None
+    """The samples as `DeviceRows`, if they are on a device."""
     labels: LabelSpec | None = None
     values: Floats | None = None
     weights: Floats | None = None

@@ -10,6 +10,8 @@ from sklearn.utils import ClassifierTags, Tags
 from .._bridge.inputs import as_labels, class_weights
 from .._bridge.records import Data, Floats, LabelSpec
 from .._bridge.several_targets import has_columns, has_several_targets, several_labels
+from .._device.libraries import to_host
+from .._device.rows import beside, for_scoring
 from .kernel_machine import KernelChoice, KernelMachine
 from .probabilities import CalibratedMixin
 
@@ -63,6 +65,9 @@ class KernelClassifier(CalibratedMixin, KernelMachine):
         More classes give (n_samples, n_classes), or a column for each pair with
         ``decision_function_shape="ovo"``.
         """
+        return beside(X, self._decisions(X))
+
+    def _decisions(self, X: Data) -> Floats:
         self._fitted()
         if has_several_targets(self):
             return self._predict(X, "decisions")
@@ -77,11 +82,16 @@ class KernelClassifier(CalibratedMixin, KernelMachine):
     def predict(self, X: Data) -> NDArray[Any]:
         """Return the class of each sample, or an indicator of its labels."""
         if has_several_targets(self):
-            return (self._predict(X, "decisions") > 0).astype(int)
+            return beside(X, (self._predict(X, "decisions") > 0).astype(int))
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         labels = self._predict(X, "highest score" if self.break_ties else "labels")
-        return self.classes_.take(labels.ravel().astype(np.intp))
+        return beside(X, self.classes_.take(labels.ravel().astype(np.intp)))
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the share of the samples whose class is predicted correctly."""
+        mixin: Any = super()
+        return float(mixin.score(for_scoring(X), to_host(y), to_host(sample_weight)))
 
     def _probabilities(self, X: Data) -> Floats:
         return self._predict(X, "probabilities")

@@ -32,6 +32,9 @@ from .._bridge.records import (
     cache_bytes,
     named_kernel,
 )
+from .._device.libraries import to_host
+from .._device.prediction import kernel_sums
+from .._device.rows import DeviceRows, device_rows
 from ..kernels import Kernel, needs_nonnegative
 from .base import Estimator
 
@@ -133,6 +136,8 @@ class KernelMachine(Estimator):
                 _core.fit_each(task, task.several, run) if task.several else _core.fit(task, run)
             )
             self._function = None
+            if task.device is not None:
+                task.device.device.add_counts_to(self.fit_stats_)
             if samples is not None:
                 support = copy.deepcopy(samples.take(self._model.support()))
                 self._function = self._fit_params["kernel"], support
@@ -156,6 +161,11 @@ class KernelMachine(Estimator):
             validate_data(self, named, skip_check_array=True)
             self.shape_fit_: tuple[int, ...] = (X.starts[-1], X.features)
             task = task._replace(cluster=X, kernel=self._kernel_spec(kernel))
+        elif (on_device := device_rows(X, task.options.cache_bytes)) is not None:
+            spec = self._kernel_spec(kernel) if isinstance(kernel, str | Kernel) else None
+            task = task._replace(device=on_device, kernel=on_device.check_kernel(spec, kernel))
+            self._check_width(on_device, reset=True)
+            self.shape_fit_ = on_device.shape
         elif isinstance(kernel, str | Kernel):
             spec = self._kernel_spec(kernel)
             table = features(self, X, reset=True, keep_bytes=bool(spec and spec.reads_counts))
@@ -175,7 +185,7 @@ class KernelMachine(Estimator):
         if samples is not None and callable(kernel):
             rows = np.arange(samples.shape[0]) if weights is None else np.flatnonzero(weights)
             check_batch_independence(kernel, samples, rows)
-        return task._replace(weights=weights, **self._targets(y, weights)), samples
+        return task._replace(weights=weights, **self._targets(to_host(y), weights)), samples
 
     def _formulation_spec(self) -> FormulationSpec:
         given = vars(self)
@@ -191,6 +201,9 @@ class KernelMachine(Estimator):
         if isinstance(kernel, Kernel):
             return kernel._resolve(self.gamma)
         return named_kernel(kernel, self.gamma, self.degree, self.coef0)
+
+    def _check_width(self, rows: DeviceRows, *, reset: bool) -> None:
+        validate_data(self, np.empty((0, rows.shape[1])), reset=reset, skip_check_array=True)
 
     def _samples(self, X: Data, *, reset: bool) -> Samples:
         samples = Samples(X)
@@ -252,7 +265,12 @@ class KernelMachine(Estimator):
         return self._fitted()
 
     def _predict(self, X: Data, output: str) -> Floats:
+        """A NumPy array, wherever X is."""
         model, run = self._fitted(), self._run()
+        if (on_device := device_rows(X)) is not None:
+            spec = on_device.check_kernel(KernelSpec.of(model.outline()), self.kernel)
+            self._check_width(on_device, reset=False)
+            return model.read_sums(kernel_sums(model, spec, on_device), output, run)
         if self._function is None:
             return model.predict(features(self, X, reset=False, keep_bytes=True), output, run)
         function, support = self._function

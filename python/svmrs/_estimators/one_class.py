@@ -8,6 +8,7 @@ from sklearn.base import OutlierMixin
 
 from .._bridge.inputs import as_sparse
 from .._bridge.records import Data, Floats
+from .._device.rows import beside
 from .kernel_machine import KernelChoice, KernelMachine
 
 
@@ -23,15 +24,15 @@ class OutlierDetector(OutlierMixin, KernelMachine):
 
     def decision_function(self, X: Data) -> Floats:
         """Return each sample's decision value, which is negative for an outlier."""
-        return self._predict(X, "decisions").ravel()
+        return beside(X, self._predict(X, "decisions").ravel())
 
     def score_samples(self, X: Data) -> Floats:
         """Return each sample's score, which is lower the more it is an outlier."""
-        return self.decision_function(X) + self.offset_
+        return beside(X, self._predict(X, "decisions").ravel() + self.offset_)
 
     def predict(self, X: Data) -> NDArray[np.intp]:
         """Return 1 for each inlier and -1 for each outlier."""
-        return self._predict(X, "labels").ravel().astype(np.intp)
+        return beside(X, self._predict(X, "labels").ravel().astype(np.intp))
 
 
 class OneClassSVM(OutlierDetector):

@@ -8,6 +8,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._bridge.records import Data, Floats
+from .._device.rows import beside, for_scoring
 
 
 class CalibratedMixin(ClassifierMixin):
@@ -38,11 +39,10 @@ class CalibratedMixin(ClassifierMixin):
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        return self._probabilities(X)
+        return beside(X, self._probabilities(X))
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Data) -> Floats:
         """Return the logarithm of predict_proba."""
         with np.errstate(divide="ignore"):
-            logarithms: Floats = np.log(self.predict_proba(X))
-        return logarithms
+            return beside(X, np.log(self.predict_proba(for_scoring(X))))

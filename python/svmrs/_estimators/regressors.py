@@ -9,6 +9,8 @@ from sklearn.utils import Tags
 from .._bridge.inputs import as_values
 from .._bridge.records import Data, Floats
 from .._bridge.several_targets import several_values
+from .._device.libraries import to_host
+from .._device.rows import beside, for_scoring
 from .kernel_machine import KernelChoice, KernelMachine
 
 
@@ -33,7 +35,12 @@ class KernelRegressor(RegressorMixin, KernelMachine):
     def predict(self, X: Data) -> Floats:
         """Return the prediction for each sample, with a column for each of several targets."""
         values = self._predict(X, "decisions")
-        return values.ravel() if values.shape[1] == 1 else values
+        return beside(X, values.ravel() if values.shape[1] == 1 else values)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return R², the share of the variance of y that the predictions explain."""
+        mixin: Any = super()
+        return float(mixin.score(for_scoring(X), to_host(y), to_host(sample_weight)))
 
 
 class SVR(KernelRegressor):
@@ -149,5 +156,6 @@ class QuantileSVR(KernelRegressor):
 
         It takes the place of R², under which a search would favour a model of the mean.
         """
-        predictions, quantile = self.predict(X), self._fit_params["quantile"]
-        return float(d2_pinball_score(y, predictions, sample_weight=sample_weight, alpha=quantile))
+        predictions, quantile = self.predict(for_scoring(X)), self._fit_params["quantile"]
+        y, weights = to_host(y), to_host(sample_weight)
+        return float(d2_pinball_score(y, predictions, sample_weight=weights, alpha=quantile))

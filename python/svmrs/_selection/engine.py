@@ -16,6 +16,8 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 from .._bridge.inputs import as_labels, as_values, as_weights
 from .._bridge.parameters import check_parameters
 from .._bridge.records import Data, Floats, LinearTask, Run, ShowProgress, Task
+from .._device.libraries import to_host
+from .._device.rows import DeviceRows, for_scoring, on_host
 from .._estimators.classifiers import SVC, NuSVC
 from .._estimators.linear import LinearSVC, LinearSVR
 from .._estimators.one_class import OneClassSVM
@@ -82,10 +84,14 @@ class Engine:
 
     def __init__(self, estimator: Any, X: Data, y: Data, weights: Data = None) -> None:
         self.estimator, self.svm = estimator, final_step(estimator)
-        self.X, self.y = indexable(X, y)
+        has_steps = self.svm is not estimator and len(estimator) > 1
+        if has_steps:
+            X = on_host(X, "a step before the SVM")
+        elif not _is_function(getattr(self.svm, "kernel", None)):
+            X = to_host(for_scoring(X))
+        self.X, self.y = indexable(X, to_host(y))
         self.count = count_rows(self.X)
         self.weights = as_weights(weights, self.count)
-        has_steps = self.svm is not estimator and len(estimator) > 1
         self.steps = Steps(estimator[:-1]) if has_steps else None
         self.in_core = runs_in_core(estimator, y)
         self.classes: NDArray[Any] | None = None
@@ -173,6 +179,7 @@ class Engine:
                 show(0, 0, 0.0)
 
     def _takes_column_sets(self) -> bool:
+        on_host(self.X, "a choice of columns")
         if self.steps:
             return self.steps.work_by_column
         return not _is_function(getattr(self.svm, "kernel", None))
@@ -215,7 +222,9 @@ class Engine:
 
     def samples(self, rows: Rows, fold: Fold, columns: Rows | None = None) -> Data:
         """Some rows of X. A precomputed kernel keeps only the columns of the training rows."""
-        part = _safe_indexing(self.X, rows.astype(np.intp))
+        if isinstance(self.X, DeviceRows) and columns is None:
+            return self.X[rows]
+        part = _safe_indexing(on_host(self.X, "a choice of columns"), rows.astype(np.intp))
         if get_tags(self.estimator).input_tags.pairwise:
             columns = fold.training_rows(self.count)
         if columns is None:

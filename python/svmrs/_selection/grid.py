@@ -9,6 +9,7 @@ from .. import _core
 from .._bridge.callable_kernel import Samples
 from .._bridge.parameters import InvalidParameterError
 from .._bridge.records import Data, Floats, KernelSpec, LinearTask
+from .._device.rows import DeviceRows
 from .._estimators.linear import l1_min_c
 from .._explain.fitted import is_sparse, kernel_block, numeric
 from .engine import Engine
@@ -76,7 +77,10 @@ def _kernel_scale(engine: Engine, kernel: KernelSpec | None) -> float:
     steps = (np.arange(_PROBES) + 0.5) / _PROBES * weights.sum()
     rows, copies = np.unique(np.searchsorted(weights.cumsum(), steps), return_inverse=True)
     is_called = kernel is None and callable(engine.svm.kernel)
-    X: Data = Samples(engine.X).items if is_called else numeric(engine.X)
+    X: Data = engine.X
+    if isinstance(X, DeviceRows):
+        X, rows = X.fetch(rows), np.arange(len(rows))
+    X = Samples(X).items if is_called else numeric(X)
     if kernel and kernel.name == "linear":
         # Distances do not depend on the origin, and a far one would cancel all their digits.
         X, rows = X[rows], np.arange(len(rows))

@@ -16,6 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._bridge.inputs import as_column
 from .._bridge.parameters import NONE, NOT_NEGATIVE, RULES, Rule
 from .._bridge.records import Data, Floats, Run
+from .._device.libraries import to_host
+from .._device.rows import for_scoring
 from .._estimators.base import Estimator
 from .engine import Engine, Grid, Setting, final_step, routes_metadata
 from .grid import Axes, Point, explore, merits, units_of
@@ -135,7 +137,7 @@ class Search(Estimator):
 
     def _routed(self, method: str, metadata: dict[str, Any]) -> dict[str, dict[str, Any]]:
         """The metadata for the "splitter" and the "scorer"."""
-        given = {name: value for name, value in metadata.items() if value is not None}
+        given = {name: to_host(value) for name, value in metadata.items() if value is not None}
         weights = {name: given[name] for name in given.keys() & {"sample_weight"}}
         routed = {"splitter": {"groups": given.get("groups")}, "scorer": weights}
         if not routes_metadata():
@@ -155,6 +157,8 @@ class Search(Estimator):
             splitter = check_cv(self.cv, engine.y, classifier=is_classifier(self))
             folds = folds_of(splitter, engine.X, engine.y, **routed["splitter"])
             points, scores = self._explore(scoring, folds, run)
+            if (on_device := getattr(engine.task, "device", None)) is not None:
+                on_device.device.add_counts_to(self.fit_stats_)
             scoring.report_failures(scores.size, stacklevel=4)
             self._publish(points, scores)
             best = Setting(None, self.best_params_)
@@ -233,6 +237,7 @@ class Search(Estimator):
     def score(self, X: Data, y: Data, sample_weight: Data = None, **params: Any) -> float:
         """Return the best estimator's score by `scoring`, as GridSearchCV does."""
         metadata = self._routed("score", params | {"sample_weight": sample_weight})["scorer"]
+        X, y = for_scoring(X), to_host(y)
         if self.scoring is None:
             mixin: Any = ClassifierMixin if is_classifier(self) else RegressorMixin
             return float(mixin.score(self, X, y, **metadata))

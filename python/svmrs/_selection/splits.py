@@ -9,6 +9,7 @@ from sklearn.model_selection import LeaveOneOut, StratifiedKFold
 from sklearn.utils import _safe_indexing
 
 from .._bridge.records import Data
+from .._device.libraries import to_host
 from .batch import Fold, Rows
 
 
@@ -21,6 +22,7 @@ def folds_of(splitter: Any, X: Data, y: Data, **metadata: Any) -> list[Fold]:
     if type(splitter) is LeaveOneOut and len(rows) > 1:
         # Listing each fold's training rows would take memory for the square of the rows.
         return [Fold(None, held_out) for held_out in rows[:, None]]
+    metadata = {name: to_host(value) for name, value in metadata.items()}
     folds = [Fold(rows[train], rows[test]) for train, test in splitter.split(X, y, **metadata)]
     if not folds:
         raise ValueError(f"cv={splitter!r} gave no splits")
@@ -32,7 +34,7 @@ def permuted_folds(
 ) -> Iterator[list[Fold]]:
     """The folds of one permutation after another, drawn as scikit-learn's test draws them."""
     count = count_rows(X)
-    members = [] if groups is None else _members(np.asarray(groups))
+    members = [] if groups is None else _members(np.asarray(to_host(groups)))
     dealer = _Dealer(splitter, X, y) if _Dealer.serves(splitter) else None
     while True:
         order = np.arange(count, dtype=np.uint32)

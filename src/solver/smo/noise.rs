@@ -38,7 +38,10 @@ impl<'a> Noise<'a> {
     }
 
     fn of_sum(&self, terms: &Terms, precision: Precision) -> f64 {
-        let roundoff = if precision == Precision::Single { f32::ROUNDOFF } else { f64::ROUNDOFF };
+        let roundoff = match precision {
+            Precision::Single => self.rounding.unbounded_single.unwrap_or(f32::ROUNDOFF),
+            _ => f64::ROUNDOFF,
+        };
         roundoff
             * terms.iter().map(|&(k, c)| (self.rounding.typical(k) * c).powi(2)).sum::<f64>().sqrt()
     }

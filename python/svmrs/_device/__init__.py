@@ -1,0 +1,1 @@
+"""Training and prediction on the device, such as a GPU, that holds an array-API array."""
