@@ -23,7 +23,7 @@ from svmrs._bridge.inputs import as_table
 from svmrs._device import libraries
 from svmrs._device.device import Device
 from svmrs._device.matrix import DeviceMatrix
-from svmrs.model_selection import cross_val_score, permutation_test_score, searchlight
+from svmrs.model_selection import RFE, cross_val_score, permutation_test_score, searchlight
 
 METHODS = ("predict", "decision_function", "predict_proba", "predict_log_proba", "score_samples")
 MODELS = [
@@ -211,6 +211,10 @@ def test_other_kernels_are_refused_by_name(put, kernel, name):
         ("SupportVectorClustering", lambda X, y: svmrs.SupportVectorClustering().fit(X)),
         ("a step before", lambda X, y: SVCCV(preprocessor=StandardScaler()).fit(X, y)),
         ("a choice of columns", lambda X, y: searchlight(SVC(), X, y, [[0]])),
+        ("RFE", lambda X, y: RFE(SVC(kernel="linear")).fit(X, y)),
+        ("l1_min_c", svmrs.l1_min_c),
+        ("compress", lambda X, y: svmrs.compress(SVC().fit(X, y), X)),
+        ("explaining", lambda X, y: svmrs.diagnose(SVC().fit(X, y), X, y)),
         ("scorer", lambda X, y: SVCCV(scoring=lambda _, X, y: np.asarray(X).sum()).fit(X, y)),
     ],
 )

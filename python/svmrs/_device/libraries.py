@@ -52,7 +52,7 @@ def to_host(values: Data) -> Data:
     if compat.is_cupy_array(values):
         return values.get()
     if (strict := _strict_library(values)) is not None:
-        return np.from_dlpack(values.to_device(strict.Device("CPU_DEVICE")))
+        return np.from_dlpack(strict.asarray(values, device=strict.Device("CPU_DEVICE")))
     return np.asarray(values)
 
 

@@ -113,11 +113,16 @@ def for_scoring(X: Data) -> Data:
     return DeviceRows(X) if libraries.is_on_device(X) else X
 
 
-def on_host(X: Data, what: str) -> Data:
-    """X, or NumPy's view of a CPU tensor, for something that cannot run on a device."""
+def refuse_device(X: Data, what: str) -> None:
+    """For something that cannot run on a device."""
     array = X.array if isinstance(X, DeviceRows) else X
     if libraries.is_on_device(array):
         raise libraries.refusal(array, what)
+
+
+def on_host(X: Data, what: str) -> Data:
+    """The same, and then X, or NumPy's view of it if it is a CPU tensor."""
+    refuse_device(X, what)
     return libraries.to_host(X)
 
 

@@ -26,6 +26,7 @@ from .._bridge.inputs import (
 from .._bridge.parameters import BOOLEAN, NONE, POSITIVE, RULES, check_parameters, one_of
 from .._bridge.records import Data, Floats, LabelSpec, LinearTask, Run
 from .._bridge.several_targets import has_several_targets, several_labels, several_values
+from .._device.rows import on_host
 from .._migrations import linear_certificate
 from .base import Estimator
 from .probabilities import CalibratedMixin
@@ -350,7 +351,7 @@ def l1_min_c(
     """
     given = {"loss": loss, "fit_intercept": fit_intercept, "intercept_scaling": intercept_scaling}
     check_parameters("l1_min_c", given, _RULES | {"loss": one_of("squared_hinge", "log")})
-    X = check_array(X, accept_sparse=["csr", "csc"], input_name="X")
+    X = check_array(on_host(X, "l1_min_c"), accept_sparse=["csr", "csc"], input_name="X")
     classes, labels = as_labels(y, l1_min_c)
     if len(labels) != X.shape[0]:
         raise ValueError(f"y has {len(labels)} values, but X has {X.shape[0]} samples")

@@ -13,6 +13,7 @@ from .. import _core
 from .._bridge.callable_kernel import KernelFunction, Samples, evaluate
 from .._bridge.inputs import as_table
 from .._bridge.records import Data, Floats, KernelSpec, Run
+from .._device.rows import refuse_device
 from .._estimators.base import Estimator
 from .._estimators.kernel_machine import KernelMachine
 
@@ -112,6 +113,7 @@ class Fitted:
             )
 
     def transform(self, X: Data) -> Data:
+        refuse_device(X, "explaining a model")
         for step in self.steps:
             X = step.transform(X)
         return X

@@ -14,6 +14,8 @@ from sklearn.utils.validation import validate_data
 
 from .._bridge.progress import progress_bar
 from .._bridge.records import Data, Floats
+from .._device.libraries import to_host
+from .._device.rows import on_host
 from .._estimators.base import Estimator
 from .._estimators.kernel_machine import KernelMachine
 from .engine import final_step, routes_metadata, runs_in_core
@@ -37,6 +39,7 @@ class RFE(feature_selection.RFE):
 
     def fit(self, X: Data, y: Data, **fit_params: Any) -> Self:
         """Eliminate features, and fit estimator_ on those that are left."""
+        X, y = on_host(X, "RFE"), to_host(y)
         svm = final_step(self.estimator)
         weights_name = "sample_weight"
         if svm is not self.estimator:

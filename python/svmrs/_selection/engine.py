@@ -17,7 +17,7 @@ from .._bridge.inputs import as_labels, as_values, as_weights
 from .._bridge.parameters import check_parameters
 from .._bridge.records import Data, Floats, LinearTask, Run, ShowProgress, Task
 from .._device.libraries import to_host
-from .._device.rows import DeviceRows, for_scoring, on_host
+from .._device.rows import DeviceRows, for_scoring, on_host, refuse_device
 from .._estimators.classifiers import SVC, NuSVC
 from .._estimators.linear import LinearSVC, LinearSVR
 from .._estimators.one_class import OneClassSVM
@@ -161,6 +161,8 @@ class Engine:
         outputs = [self.output_of(method) or "" for method in methods]
         trials = len(grid.settings()) * len(folds)
         self.expected = max(self.expected, self._finished + trials)
+        if grid.column_sets:
+            refuse_device(self.X, "a choice of columns")
         possible = all(outputs) and (not grid.column_sets or self._takes_column_sets())
         deadline = time.monotonic() + (run.max_time or 0)
         for numbers in self._groups(folds):
@@ -179,7 +181,6 @@ class Engine:
                 show(0, 0, 0.0)
 
     def _takes_column_sets(self) -> bool:
-        on_host(self.X, "a choice of columns")
         if self.steps:
             return self.steps.work_by_column
         return not _is_function(getattr(self.svm, "kernel", None))
@@ -222,9 +223,9 @@ class Engine:
 
     def samples(self, rows: Rows, fold: Fold, columns: Rows | None = None) -> Data:
         """Some rows of X. A precomputed kernel keeps only the columns of the training rows."""
-        if isinstance(self.X, DeviceRows) and columns is None:
+        if isinstance(self.X, DeviceRows):
             return self.X[rows]
-        part = _safe_indexing(on_host(self.X, "a choice of columns"), rows.astype(np.intp))
+        part = _safe_indexing(self.X, rows.astype(np.intp))
         if get_tags(self.estimator).input_tags.pairwise:
             columns = fold.training_rows(self.count)
         if columns is None:

@@ -12,6 +12,7 @@ from ... import _core
 from ..._bridge.inputs import as_table
 from ..._bridge.parameters import NONE, SHARE, check_parameters, integer
 from ..._bridge.records import Data, Floats
+from ..._device.rows import refuse_device
 from ..._explain.fitted import Fitted
 from ..._io.persistence import with_model
 from ..assembly import Parts, with_last_step
@@ -49,6 +50,7 @@ def compress(model: Any, X: Data, *, n_vectors: int | None = None, max_loss: flo
         The estimator has no certificate. Its ``compression_`` holds what was measured.
     """
     check_parameters("compress", locals(), _RULES)
+    refuse_device(X, "compress")
     fitted = Fitted(model)
     fitted.refuse_own_term("compress")
     if fitted.kernel == "linear":
