@@ -2,9 +2,10 @@
 
 use std::sync::OnceLock;
 
+use super::sparse_queries::ByFeature;
 use super::{DecisionFunction, Expansion};
 use crate::control::Control;
-use crate::data::{Matrix, Origin, Subset, first_copies};
+use crate::data::{Matrix, Origin, Packing, Subset, first_copies};
 use crate::error::Result;
 use crate::kernel::{Evaluator, PackedRows, Scratch, SumBound, TileCoefficients};
 use crate::simd::{Real, vectorized};
@@ -20,6 +21,7 @@ pub(super) struct KernelSums {
     /// Each precision is packed on its first use.
     exact: OnceLock<Packed<f64>>,
     rough: OnceLock<(Packed<f32>, Vec<SumBound>)>,
+    by_feature: OnceLock<Option<ByFeature>>,
 }
 
 pub(super) struct Packed<T> {
@@ -67,10 +69,39 @@ impl KernelSums {
             sums,
             exact: OnceLock::new(),
             rough: OnceLock::new(),
+            by_feature: OnceLock::new(),
         })
     }
 
-    /// About how many arithmetic operations one query takes.
+    /// Each function's terms, by distinct vector.
+    pub(super) fn terms(&self) -> &[Vec<(u32, f64)>] {
+        &self.sums
+    }
+
+    /// The form that skips the zeros of these queries, and the operations that one of them then
+    /// takes, if that is cheaper than tiles.
+    pub(super) fn by_feature(
+        &self,
+        matrix: &Matrix,
+        queries: &Matrix,
+        control: &Control,
+    ) -> Result<Option<(&ByFeature, usize)>> {
+        let Evaluator { kernel, packing, .. } = &self.evaluator;
+        let (tuning, count) = (&control.tuning.kernel, self.vectors.len());
+        let cost = ByFeature::products(count, queries).saturating_mul(tuning.sparse_product_cost);
+        let pays = queries.sparsity().is_some()
+            && matches!(packing, Packing::Dense { .. })
+            && kernel.may_follow_from_products()
+            && cost < queries.columns() * count.saturating_add(tuning.feature_packing_cost);
+        if !pays {
+            return Ok(None);
+        }
+        let make = || ByFeature::new(kernel, matrix.subset(&self.vectors), control);
+        let form = super::predict::once(&self.by_feature, make)?;
+        Ok(form.as_ref().map(|form| (form, cost + 16 * (count + self.sums.len()))))
+    }
+
+    /// About how many arithmetic operations one query takes in tiles.
     pub(super) fn cost(&self) -> usize {
         self.vectors.len() * self.evaluator.cost() + 16 * self.sums.len()
     }

@@ -246,6 +246,16 @@ impl Job<'_> {
         let expansion = self.model.basis.expansion().expect("kernel sums come from an expansion");
         queries.matrix.check_finite()?;
         expansion.kernel.check_domain(queries.matrix)?;
+        if let Some((form, cost)) =
+            sums.by_feature(&expansion.vectors, queries.matrix, self.control)?
+        {
+            self.control.recorder.path("sparse queries");
+            let job = Job { cost, ..*self };
+            return job.for_each_panel(queries, out, |panel, table, _: &mut Scratch<f64>, out| {
+                form.evaluate(sums.terms(), panel, table, self.control)?;
+                self.read(table, out)
+            });
+        }
         let exactly = |queries: Subset, out: &mut [f64]| {
             let packed = sums.exact(&expansion.vectors, self.control)?;
             self.for_each_panel(queries, out, |panel, table, scratch, out| {

@@ -100,5 +100,9 @@ thresholds! {
         /// In operations for one query. The screen's error bounds take about 25 ns a query, which
         /// `f32` wins back from about a hundred vectors of ten features on.
         smallest_screened_cost: usize = 3000,
+        /// In operations of a dense tile: a product with a nonzero of a sparse query, and the
+        /// packing of one feature of a query. They choose how sparse queries meet dense vectors.
+        sparse_product_cost: usize = 12,
+        feature_packing_cost: usize = 24,
     }
 }
