@@ -135,6 +135,23 @@ def test_probabilities_stay_calibrated(y):
     assert set(small.predict(T)) == set(model.predict(T))
 
 
+def test_pruning_drops_the_centres_that_do_least():
+    spec, table = kernels.RBF(1.0)._resolve(1.0), np.linspace(-8, 8, 400)[:, None]
+    values = np.exp(-((table.T + 4) ** 2)) - np.exp(-((table.T - 4) ** 2))
+    fit = centres.Centres(slopes.Space(spec, table, Run()), goal.Values(values))
+    # The copies share one bump, so either can go, but not both.
+    fit.positions = np.array([[-4], [0], [-4], [4], [7]], np.float32)
+    fit._objective([fit.positions, fit.first_aims])
+    fit.prune(2)
+    assert fit.positions.ravel().tolist() == [-4, 4]
+
+
+def test_the_search_ends_at_the_smallest_model_that_passed():
+    report = compress(svmrs.SVR().fit(X, VALUES), X, max_loss=0.002).compression_
+    passed = [size for size, loss in report["trials"] if loss <= 0.002]
+    assert report["n_vectors"] == min(passed) > report["trials"][-1][0]
+
+
 def test_a_kernel_whose_values_are_all_nearly_one():
     model = SVC(gamma=0.02, C=1e5, tol=0.01).fit(X[:400], Y[:400])
     assert loss(compress(model, X), model) < 0.02
@@ -234,3 +251,24 @@ def test_refusals():
         compress(model, np.where(np.arange(len(X))[:, None] == 7, np.nan, X))
     with pytest.raises(ValueError, match="'precomputed'"):
         compress(SVC(kernel="precomputed").fit(X[:50] @ X[:50].T, Y[:50]), X)
+
+
+@pytest.mark.parametrize("kernel", KERNELS[:4], ids=repr)
+@pytest.mark.parametrize("offset", [0, 1e6], ids=["near", "far"])
+def test_sparse_queries_meet_dense_centres_as_dense_ones_do(kernel, offset):
+    """Laplace, and RBF far from zero, do not follow from dot products and must go by tiles."""
+    random = np.random.default_rng(0)
+    table = random.normal(size=(43, 40)) / 6
+    table[:, 0] += offset * isinstance(kernel, kernels.RBF)
+    table[1] = table[0]
+    model = SVC(kernel=kernel, decision_function_shape="ovo").fit(table, np.arange(43) % 3)
+    queries = table[random.integers(43, size=150)] * (random.uniform(size=(150, 40)) < 0.1)
+    queries[:, 0], queries[7] = table[0, 0], 0
+    model._thresholds = (("sparse_product_cost", 0),)
+    for batch in (queries, queries.astype(np.float32), queries[:1]):
+        found = model.decision_function(sp.csr_array(batch))
+        assert_allclose(found, model.decision_function(batch), rtol=0, atol=1e-12)
+        assert_array_equal(model.predict(sp.csr_array(batch)), model.predict(batch))
+    queries[3, 5] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 3, column 5"):
+        model.predict(sp.csr_array(queries))

@@ -90,13 +90,28 @@ class Centres:
             [self.positions, dense(self.space.rows[rows]).astype(np.float32)]
         )
 
-    def move(self) -> None:
+    def prune(self, count: int) -> None:
+        """Drops centres down to `count`, each time the one whose loss adds least squared error."""
+        table = self.space.values(self.positions).table
+        inverse = np.linalg.inv(_Regression(table, self.goal.weights, self.fixed is None).gram)
+        coefficients, kept = self.coefficients, list(range(len(self)))
+        while len(kept) > count:
+            errors = (coefficients[:, kept] ** 2).sum(axis=0) / inverse.diagonal()[kept]
+            dropped = kept.pop(int(errors.argmin()))
+            # The other coefficients make up for it as well as they can.
+            shares = inverse[dropped] / inverse[dropped, dropped]
+            coefficients = coefficients - np.outer(coefficients[:, dropped], shares)
+            inverse -= np.outer(inverse[dropped], shares)
+        self.positions = self.positions[kept]
+
+    def move(self, effort: int) -> None:
+        """Takes one round of steps, or `effort` times as many where steps are cheap."""
         rows, count, outputs = len(self.costs), len(self), len(self.first_aims)
         work = (
             count * (self.space.work_per_centre + rows * (count + 8 * outputs))
             + 1000 * rows * outputs
         )
-        steps = int(np.clip(_WORK // work, _FEWEST_STEPS, _MOST_STEPS))
+        steps = int(np.clip(effort * _WORK // work, _FEWEST_STEPS, effort * _MOST_STEPS))
         start: Blocks = [self.positions, self.first_aims]
         first_steps = 0.03 * len(self) ** 0.5, 0.03 * self.first_aims.size**0.5
         with np.errstate(over="ignore", invalid="ignore", under="ignore"):

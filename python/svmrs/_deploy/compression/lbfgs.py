@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import get_blas_funcs
 
 Blocks: TypeAlias = list[NDArray[Any]]
 
@@ -23,6 +24,12 @@ def _dot(a: Blocks, b: Blocks) -> float:
 
 def _plus(a: Blocks, factor: float, b: Blocks) -> Blocks:
     return [x + factor * y for x, y in zip(a, b, strict=True)]
+
+
+def _add_to(a: Blocks, factor: float, b: Blocks) -> None:
+    """`_plus` in place, for blocks in C order. It makes no temporary arrays."""
+    for x, y in zip(a, b, strict=True):
+        get_blas_funcs("axpy", (x,))(y.ravel(), x.ravel(), a=factor)
 
 
 def _squares(blocks: Blocks) -> NDArray[np.float64]:
@@ -90,11 +97,11 @@ def _scales(history: Sequence[_Step]) -> NDArray[np.float64]:
 
 def _two_loops(gradient: Blocks, history: Sequence[_Step], scales: NDArray[np.float64]) -> Blocks:
     """The estimate of the inverse Hessian, times the gradient."""
-    direction, shares = gradient, []
+    direction, shares = [block.copy() for block in gradient], []
     for step in reversed(history):
         shares.append(_dot(step.s, direction) / step.curvature)
-        direction = _plus(direction, -shares[-1], step.y)
+        _add_to(direction, -shares[-1], step.y)
     direction = [float(scale) * block for scale, block in zip(scales, direction, strict=True)]
     for step, share in zip(history, reversed(shares), strict=True):
-        direction = _plus(direction, share - _dot(step.y, direction) / step.curvature, step.s)
+        _add_to(direction, share - _dot(step.y, direction) / step.curvature, step.s)
     return direction

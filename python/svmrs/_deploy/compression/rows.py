@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from ... import _core
 from ..._bridge.callable_kernel import Samples
+from ..._bridge.inputs import as_table
 from ..._bridge.records import Data
 from ..._explain.fitted import Fitted, is_sparse, numeric
 
@@ -35,9 +37,11 @@ def split_rows(fitted: Fitted, X: Data, n_vectors: int | None) -> Rows:
     held = min(count // 5, _MOST_HELD_OUT)
     used = min(count, held + max(_MOST_TO_FIT, needed))
     chosen = fitted.transform(samples.take(np.sort(random.choice(count, used, replace=False))))
-    # The estimator checks the columns' names and the values.
-    fitted.svm.predict(chosen)
+    # One row's prediction checks the columns' names, and one vector's kernel checks all the values.
+    fitted.svm.predict(Samples(chosen).take(np.arange(1)))
     table, order = numeric(chosen).astype(np.float64, copy=False), random.permutation(used)
+    assert fitted.spec is not None
+    _core.gram(fitted.spec, as_table(table), as_table(table[:1]), fitted.svm._run())
     real = table[order[held:]]
 
     # The exact model can label any row, so where there are few, more are made up between them.
@@ -49,11 +53,7 @@ def split_rows(fitted: Fitted, X: Data, n_vectors: int | None) -> Rows:
             _blends(real, random.uniform(-1.5, 0.5, max(real.shape[0] // 2, 1000)), random)
         )
     to_fit = sp.vstack(parts, format="csr") if is_sparse(real) else np.vstack(parts)
-    return Rows(
-        table[order[:held]],
-        real,
-        abs(to_fit) if fitted.spec and fitted.spec.needs_nonnegative else to_fit,
-    )
+    return Rows(table[order[:held]], real, abs(to_fit) if fitted.spec.needs_nonnegative else to_fit)
 
 
 def _blends(rows: Data, shares: Data, random: np.random.Generator) -> Data:

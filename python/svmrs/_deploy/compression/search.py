@@ -1,7 +1,8 @@
-"""Grows a small model until it is large enough, and measures it at every size."""
+"""Grows a small model until it is large enough, prunes it, and measures it at every size."""
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,11 @@ _MOST_VECTORS = 500
 _CLASS_ALLOWANCE = 10
 """A class may lose this many times max_loss of its rows. Without such a limit, a model that never
 predicts a class of 1% of the rows would pass."""
+_NEAR, _LAST_EFFORT = 2.0, 3
+"""Within this factor of max_loss, a size gets so many times the steps. It may be the last, and more
+steps then do the work of more centres."""
+_KEPT_SHARE = 0.8
+"""The share of its centres that a model keeps each time that it is pruned."""
 
 
 class Loss(NamedTuple):
@@ -57,6 +63,11 @@ class Search:
         self.smallest = 1 if fitted.task == "values" else max(len(goal.targets) // 2, 1)
         """Fewer centres than this cannot tell so many classes apart."""
         self.trials: list[Trial] = []
+        self.held_out_answers = fitted.svm.predict(rows.held_out)
+
+    @cached_property
+    def real_answers(self) -> Data:
+        return self.fitted.svm.predict(self.rows.real)
 
     def _targets(self, rows: Data) -> Floats:
         """A few rows at a time, since a hundred classes have thousands of pairs."""
@@ -71,20 +82,34 @@ class Search:
 
     def of_size(self, n_vectors: int) -> Trial:
         for halvings in reversed(range(max(n_vectors // self.smallest, 1).bit_length())):
-            self._try(n_vectors >> halvings)
+            self._try(n_vectors >> halvings, effort=1 if halvings else _LAST_EFFORT)
         return self.trials[-1]
 
     def within(self, max_loss: float) -> Trial | None:
         """About the smallest model that loses at most this much, if there is one in reach."""
         for size in self._sizes(max_loss):
-            trial = self._try(size)
-            # A few held-out rows can agree by luck, so the other rows must agree too.
-            if (
-                trial.loss.excess(max_loss) <= 1
-                and self._loss(trial.expansion, self.rows.real).excess(max_loss) <= 1
-            ):
-                return trial
+            is_near = bool(self.trials) and self.trials[-1].loss.excess(max_loss) < _NEAR
+            trial = self._try(size, effort=_LAST_EFFORT if is_near else 1)
+            if self._passes(trial, max_loss):
+                return self._pruned(trial, max_loss)
         return None
+
+    def _passes(self, trial: Trial, max_loss: float) -> bool:
+        """A few held-out rows can agree by luck, so the other rows must agree too."""
+        return (
+            trial.loss.excess(max_loss) <= 1
+            and self._loss(trial.expansion, self.rows.real, self.real_answers).excess(max_loss) <= 1
+        )
+
+    def _pruned(self, trial: Trial, max_loss: float) -> Trial:
+        """Drops centres for as long as the model passes. What is left of a larger model is better
+        than what was grown to that size."""
+        while (size := int(_KEPT_SHARE * trial.size)) >= self.smallest:
+            smaller = self._try(size, _LAST_EFFORT)
+            if not self._passes(smaller, max_loss):
+                break
+            trial = smaller
+        return trial
 
     def _sizes(self, max_loss: float) -> Iterator[int]:
         """Doubles the size while the goal is far, and takes smaller steps near it."""
@@ -120,11 +145,15 @@ class Search:
         expected = last.loss.overall * (last.loss.overall / earlier.loss.overall) ** quadruplings
         return bool(expected > 1.2 * max_loss)
 
-    def _try(self, size: int) -> Trial:
-        self.centres.grow(size)
-        self.centres.move()
+    def _try(self, size: int, effort: int) -> Trial:
+        if size > len(self.centres):
+            self.centres.grow(size)
+        else:
+            self.centres.prune(size)
+        self.centres.move(effort)
         expansion = self.centres.expansion()
-        self.trials.append(Trial(expansion, self._loss(expansion, self.rows.held_out)))
+        loss = self._loss(expansion, self.rows.held_out, self.held_out_answers)
+        self.trials.append(Trial(expansion, loss))
         return self.trials[-1]
 
     def _outputs(self, expansion: Expansion, rows: Data) -> Floats:
@@ -132,9 +161,9 @@ class Search:
         table = _core.gram(self.kernel, as_table(expansion.vectors), as_table(rows), run)
         return expansion.coefficients @ table + expansion.intercepts[:, None]
 
-    def _loss(self, expansion: Expansion, rows: Data) -> Loss:
+    def _loss(self, expansion: Expansion, rows: Data, exact: Data) -> Loss:
+        """`exact` is the exact model's predictions for the rows."""
         svm, outputs = self.fitted.svm, self._outputs(expansion, rows)
-        exact = svm.predict(rows)
         if self.fitted.task == "values":
             exact = exact.T.reshape(outputs.shape)
             errors, variances = ((outputs - exact) ** 2).mean(axis=1), exact.var(axis=1)
