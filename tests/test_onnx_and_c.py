@@ -15,6 +15,8 @@ import scipy.sparse as sp
 import skl2onnx
 import svmrs
 from deployed import PIPELINES, blobs, fitted_pipeline
+from sklearn.base import clone
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
@@ -75,9 +77,10 @@ def through_c(model, rows, dtype, folder):
 
 
 @pytest.fixture(params=[through_onnx, through_c], ids=["onnx", "c"])
-def agrees(request, tmp_path):
+def agrees(request, tmp_path_factory):
     def check(model, rows=T, dtype="float32", tolerance=None):
-        found = request.param(model, rows, dtype, tmp_path)
+        # A library that is loaded again from the same path would be the old one.
+        found = request.param(model, rows, dtype, tmp_path_factory.mktemp("export"))
         fitted, tolerance = Fitted(model), tolerance or TOLERANCE[dtype]
         if fitted.task != "values":
             np.testing.assert_array_equal(found.pop("label"), model.predict(rows))
@@ -208,6 +211,61 @@ def test_float32_never_differs_in_silence(name, agrees, tmp_path):
         with pytest.warns(UserWarning, match='dtype="float64"'):
             svmrs.to_c(model, tmp_path / "m.h", X=given)
     agrees(model, rows, "float64", tolerance=1e-5)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        SVC(kernel="linear"),
+        make_pipeline(StandardScaler(), SVC(kernel="linear")),
+        svmrs.LinearSVC(loss="hinge", tol=1e-10),
+    ],
+    ids=["kernel", "scaled", "hinge"],
+)
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_rows_on_the_boundary_never_differ_in_silence(model, dtype, tmp_path):
+    cells = np.array([[0, 0], [0, 1], [1, 0], [1, 1]], dtype=float)
+    rows, y = cells.repeat(20, axis=0), np.r_[[0] * 20, [0, 1] * 20, [1] * 20]
+    assert abs(model.fit(rows, y).decision_function(cells[1:3])).max() < 1e-13
+    for given in (None, rows):
+        with pytest.warns(UserWarning, match="exactly between two classes"):
+            svmrs.to_onnx(model, dtype=dtype, X=given)
+        with pytest.warns(UserWarning, match="exactly between two classes"):
+            svmrs.to_c(model, tmp_path / "m.h", dtype=dtype, X=given)
+
+
+def test_a_zero_row_without_an_intercept_is_no_tie(agrees):
+    model = svmrs.LinearSVC(fit_intercept=False, C=1e4).fit(X / 100, Y % 2)
+    agrees(model, np.vstack([T / 100, np.zeros(6)]))
+
+
+WHOLE = {
+    "search with a preprocessor": svmrs.SVCCV(
+        Cs=[1], gammas=[0.1], cv=2, preprocessor=make_pipeline(SimpleImputer(), StandardScaler())
+    ),
+    "calibrated LinearSVC": make_pipeline(
+        SimpleImputer(), StandardScaler(), svmrs.LinearSVC(**CALIBRATED)
+    ),
+}
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("name", WHOLE)
+def test_the_whole_way_from_a_fit_to_an_export(name, classes, agrees, tmp_path):
+    rows, new = 30 * X + 100, 30 * T + 100
+    rows[::9, 2], new[::4, 2] = np.nan, np.nan
+    model = clone(WHOLE[name]).fit(rows, np.array(list("dcba"))[Y % classes])
+    small = svmrs.compress(model, rows, n_vectors=12)
+    assert np.mean(small.predict(new) != model.predict(new)) < 0.08
+    for original in (model, small):
+        svmrs.save(original, tmp_path / "model")
+        loaded = svmrs.load(tmp_path / "model")
+        for method in ("predict", "decision_function", "predict_proba"):
+            assert hasattr(loaded, method) == hasattr(model, method)
+            if hasattr(model, method):
+                found, wanted = (getattr(each, method)(new) for each in (loaded, original))
+                np.testing.assert_array_equal(found, wanted)
+        agrees(loaded, new)
 
 
 def test_refusals(tmp_path):

@@ -16,6 +16,10 @@ VISIBLE = 1e-3
 _PROBES = 256
 _PROBE_WORK = 2**28
 """Fewer rows are tried where each would take more than its share of this many operations."""
+_TIE_PROBES_PER_PROBE = 16
+"""Only the core evaluates the rows that look for ties, so there can be more of them."""
+_MOST_TIE_NUMBERS = 2**22
+"""Those rows are dense, so there are fewer if they are wide."""
 
 
 def float_type(dtype: Any) -> np.dtype[Any]:
@@ -29,7 +33,8 @@ def check_precision(model: PlainModel, dtype: np.dtype[Any], X: Data, *, by_norm
 
     The rows are some of X, or else rows like the model's vectors.
     """
-    rows = _typical_rows(model) if X is None else _some_rows(model, X)
+    count = _probe_count(model)
+    rows = _typical_rows(model, count) if X is None else _some_rows(model, X, count)
     inputs = formulas.transformed(model, rows)
     exact = model.reference(inputs)
     with np.errstate(all="ignore"):
@@ -53,7 +58,47 @@ def check_precision(model: PlainModel, dtype: np.dtype[Any], X: Data, *, by_norm
             f"C and data far from the origin; refit without them{_remedy(dtype)}",
             stacklevel=3,
         )
+    elif _has_ties(model, dtype, X):
+        warnings.warn(
+            "some rows lie exactly between two classes, as is common for categorical features "
+            f"under a linear kernel. Rounding decides their labels, so the {dtype} export may give "
+            "them the other class than predict does, which fits the model equally well. LinearSVC "
+            "with its default loss, or the RBF kernel, seldom has such ties",
+            stacklevel=3,
+        )
     return float(errors.max(initial=0.0))
+
+
+def _has_ties(model: PlainModel, dtype: np.dtype[Any], X: Data) -> bool:
+    """Whether a change of the decisions in their last digits changes the labels of likely rows."""
+    if model.classes is None:
+        return False
+    count = min(
+        _TIE_PROBES_PER_PROBE * _probe_count(model), _MOST_TIE_NUMBERS // model.n_features + 16
+    )
+    rows = _rows_that_may_tie(model, count) if X is None else _some_rows(model, X, count)
+    inputs = formulas.transformed(model, rows)
+    exact = model.reference(inputs)
+    # Each machine is moved by a different amount, so that a tie between two of them shows too.
+    sizes = exact.std(axis=0) * np.linspace(1, 2, exact.shape[1])
+    # A row of zeros has nothing to round, so it ties in the export too.
+    is_empty = (exact == 0) & ~inputs.any(axis=1, keepdims=True)
+    shifts = np.where(is_empty, 0.0, max(2 * float(np.finfo(dtype).eps), 1e-13) * sizes)
+    above, below = (formulas.winners(model.classes, exact + sign * shifts) for sign in (1, -1))
+    # Among continuous data, one row can come that near by chance.
+    return bool((above != below).sum() > 1)
+
+
+def _rows_that_may_tie(model: PlainModel, count: int) -> Floats:
+    """The model's vectors, which include every tied training row, and for a linear model also
+    rows of whole numbers near its boundaries, and rows of zeros and ones."""
+    random, parts = np.random.default_rng(0), []
+    if (vectors := _vectors(model)) is not None:
+        parts.append(inputs_for(model.operations, _drawn(vectors, count, random)))
+    if model.kernel is None:
+        parts.append(np.rint(_typical_rows(model, count)))
+        parts.append(random.integers(2, size=parts[-1].shape).astype(np.float64))
+    return np.vstack(parts)
 
 
 def _remedy(dtype: np.dtype[Any]) -> str:
@@ -65,21 +110,29 @@ def _probe_count(model: PlainModel) -> int:
     return int(np.clip(_PROBE_WORK // size, 16, _PROBES))
 
 
-def _some_rows(model: PlainModel, X: Data) -> Floats:
+def _some_rows(model: PlainModel, X: Data, count: int) -> Floats:
     table = numeric(X)
     if table.shape[1] != model.n_features:
         raise ValueError(f"X has {table.shape[1]} features, but the model has {model.n_features}")
-    chosen = np.random.default_rng(0).permutation(table.shape[0])[: _probe_count(model)]
-    given = dense(table[chosen])
+    given = _drawn(table, count, np.random.default_rng(0))
     # A few rows alone would not show how widely the decisions spread.
-    return given if len(given) >= 16 else np.vstack([given, _typical_rows(model)])
+    return given if len(given) >= 16 else np.vstack([given, _typical_rows(model, count)])
 
 
-def _typical_rows(model: PlainModel) -> Floats:
+def _drawn(table: Data, count: int, random: np.random.Generator) -> Floats:
+    """Up to `count` different rows."""
+    return dense(table[random.permutation(table.shape[0])[:count]])
+
+
+def _vectors(model: PlainModel) -> Data | None:
+    vectors = getattr(model.fitted.svm, "support_vectors_", np.empty(0))
+    return vectors if model.fitted.reads_columns and vectors.shape[0] else None
+
+
+def _typical_rows(model: PlainModel, count: int) -> Floats:
     """Rows of input that the operations take to, or between, the model's vectors."""
-    random, count, fitted = np.random.default_rng(0), _probe_count(model), model.fitted
-    vectors = getattr(fitted.svm, "support_vectors_", np.empty(0))
-    if fitted.reads_columns and vectors.shape[0]:
+    random = np.random.default_rng(0)
+    if (vectors := _vectors(model)) is not None:
         rows, others = (dense(vectors[random.integers(vectors.shape[0], size=count)]) for _ in "ab")
         # Half of them move a little, and half up to half of the way to another.
         rows += (
@@ -94,6 +147,6 @@ def _typical_rows(model: PlainModel) -> Floats:
         weights, intercepts = model.weights[machine], model.intercepts[machine]
         lengths = np.linalg.norm(weights, axis=1, keepdims=True)
         lengths[lengths == 0] = 1.0
-        step = 1.0 if fitted.task == "values" else 1 / lengths
+        step = 1.0 if model.fitted.task == "values" else 1 / lengths
         rows = step * random.normal(size=weights.shape) - intercepts[:, None] * weights / lengths**2
     return inputs_for(model.operations, rows)
