@@ -21,7 +21,6 @@ from .._bridge.notices import Notice, status_notices
 from .._bridge.parameters import RULES, Rule, check_parameters
 from .._bridge.progress import progress_bar
 from .._bridge.records import Run
-from .._bridge.several_targets import refuse_several_targets
 
 _PARAMETERS = """
     max_time : float or None, default=None
@@ -108,11 +107,9 @@ class Estimator(BaseEstimator):
         """For skl2onnx."""
         return _skl2onnx_hooks().convert
 
-    def _predictor(self, allows_several_targets: bool = False) -> Any:
+    def _predictor(self) -> Any:
         """The fitted estimator that does the predicting: this one, or a search's best."""
         check_is_fitted(self)
-        if not allows_several_targets:
-            refuse_several_targets(self)
         return self
 
     def _core_model(self) -> _core.Model:

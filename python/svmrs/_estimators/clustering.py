@@ -109,7 +109,7 @@ class SupportVectorClustering(ClusterMixin, Estimator):
         check_is_fitted(self)
         return self._nearest_labels(checked_rows(self, X, reset=False))
 
-    def _predictor(self, allows_several_targets: bool = False) -> Self:
+    def _predictor(self) -> Self:
         raise TypeError(
             "SupportVectorClustering has no decision values to explain or export; its svdd_ has"
         )

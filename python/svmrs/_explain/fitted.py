@@ -13,6 +13,7 @@ from .. import _core
 from .._bridge.callable_kernel import KernelFunction, Samples, evaluate
 from .._bridge.inputs import as_table
 from .._bridge.records import Data, Floats, KernelSpec, Run
+from .._bridge.several_targets import refuse_several_targets
 from .._device.rows import refuse_device
 from .._estimators.base import Estimator
 from .._estimators.kernel_machine import KernelMachine
@@ -86,7 +87,9 @@ class Fitted:
                 "model must be an svmrs estimator, or a Pipeline or search that ends in one; "
                 f"got {kind.__module__}.{kind.__name__}"
             )
-        self.svm: Any = model._predictor(allows_several_targets)
+        self.svm: Any = model._predictor()
+        if not allows_several_targets:
+            refuse_several_targets(self.svm)
         self.parameters: dict[str, Any] = self.svm._fit_params
         self.has_support = isinstance(model, KernelMachine)
         self.task: Literal["classes", "values", "outliers"] = (

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from .. import _core
 from .._bridge.inputs import as_sparse, shape_of
 from .._bridge.records import Floats
-from .._bridge.several_targets import has_several_targets
+from .._bridge.several_targets import has_several_targets, refuse_several_targets
 from .._estimators.base import Estimator
 from .._estimators.classifiers import SVC, NuSVC
 from .._estimators.clustering import SupportVectorClustering
@@ -92,7 +92,9 @@ def load(path: FilePath) -> Any:
 def predictor(model: Any) -> Any:
     if not isinstance(model, Estimator):
         raise TypeError(f"expected a fitted estimator of svmrs, and got a {type(model).__name__}")
-    return model._predictor()
+    svm = model._predictor()
+    refuse_several_targets(svm)
+    return svm
 
 
 def with_model(machine: KernelMachine, model: _core.Model) -> KernelMachine:

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from .._bridge.parameters import LIBSVM_KERNELS
 from .._bridge.records import Data, Floats
+from .._bridge.several_targets import refuse_several_targets
 from .persistence import in_tie_order
 
 _TWINS = {"SVDD": "OneClassSVM", "QuantileSVR": "SVR"}
@@ -22,6 +23,7 @@ _COUPLING_ERROR = 0.03
 
 
 def to_sklearn(source: Any) -> BaseEstimator:
+    refuse_several_targets(source)
     kernel_machine = hasattr(source, "support_")
     if kernel_machine:
         _check_expressible(source)

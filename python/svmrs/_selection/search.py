@@ -221,13 +221,13 @@ class Search(Estimator):
             check_is_fitted(self)
         return self.best_estimator_
 
-    def _predictor(self, allows_several_targets: bool = False) -> Any:
+    def _predictor(self) -> Any:
         if isinstance(self._best(), Pipeline):
             raise TypeError(
                 f"this {type(self).__name__} has a preprocessor, which its SVM alone would leave "
                 "out; use its best_estimator_, which is a Pipeline"
             )
-        return self.best_estimator_._predictor(allows_several_targets)
+        return self.best_estimator_._predictor()
 
     def predict(self, X: Data) -> NDArray[Any]:
         """Return the best estimator's predictions."""
