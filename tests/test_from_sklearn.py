@@ -100,6 +100,13 @@ def test_pipelines_and_searches():
     assert_same(ours, theirs, T)
 
 
+def test_the_other_tools_point_to_it(tmp_path):
+    theirs = make_pipeline(svm.SVC()).fit(X, Y)
+    for tool in (lambda m: svmrs.compress(m, X), lambda m: svmrs.save(m, tmp_path / "model")):
+        with pytest.raises(TypeError, match="from_sklearn"):
+            tool(theirs)
+
+
 def test_refusals():
     with pytest.raises(TypeError, match="Ridge"):
         svmrs.from_sklearn(Ridge().fit(X, Y))

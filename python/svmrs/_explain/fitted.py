@@ -54,6 +54,12 @@ def kernel_block(
     return evaluate(kernel, take(rows), take(columns))
 
 
+def advice_to_import(model: Any) -> str:
+    """The end of a message that refuses a model, if it is one of scikit-learn's SVMs."""
+    is_theirs = type(model).__module__.startswith("sklearn.svm.")
+    return "; import scikit-learn's SVMs with svmrs.from_sklearn" if is_theirs else ""
+
+
 def _is_sampler(step: Any) -> bool:
     """Whether a step, such as imbalanced-learn's SMOTE, changes the rows and only during a fit."""
     return hasattr(step, "fit_resample") and not hasattr(step, "transform")
@@ -85,7 +91,7 @@ class Fitted:
             kind = type(model)
             raise TypeError(
                 "model must be an svmrs estimator, or a Pipeline or search that ends in one; "
-                f"got {kind.__module__}.{kind.__name__}"
+                f"got {kind.__module__}.{kind.__name__}{advice_to_import(model)}"
             )
         self.svm: Any = model._predictor()
         if not allows_several_targets:

@@ -22,7 +22,7 @@ from .._estimators.linear import LinearSVC, LinearSVR
 from .._estimators.one_class import SVDD, OneClassSVM
 from .._estimators.one_class_search import OneClassSVMCV
 from .._estimators.regressors import SVR, NuSVR, QuantileSVR
-from .._explain.fitted import Fitted
+from .._explain.fitted import Fitted, advice_to_import
 from .._pipeline.steps import operations_of
 from .._selection.estimators import SVCCV, SVRCV, LinearSVCCV, LinearSVRCV
 from .files import FilePath, reading, write
@@ -121,6 +121,7 @@ def _describe(estimator: Any) -> dict[str, Any]:
         return {"steps": steps, "last": [last_name, _describe(last)]}
     if not isinstance(estimator, Estimator):
         advice = "; save its best_estimator_" if hasattr(estimator, "best_estimator_") else ""
+        advice += advice_to_import(estimator)
         raise TypeError(f"expected a fitted estimator of svmrs, and got a {name}{advice}")
     check_is_fitted(estimator)
     if type(estimator) is not ESTIMATORS.get(name):
