@@ -36,8 +36,9 @@ KERNELS = [
 
 
 @pytest.fixture(autouse=True)
-def fewer_steps(monkeypatch):
+def less_work(monkeypatch):
     monkeypatch.setattr(centres, "_MOST_STEPS", 40)
+    monkeypatch.setattr(rows, "_ENOUGH_TO_FIT", 2500)
 
 
 def loss(small, model, table=T):
@@ -147,9 +148,12 @@ def test_pruning_drops_the_centres_that_do_least():
 
 
 def test_the_search_ends_at_the_smallest_model_that_passed():
-    report = compress(svmrs.SVR().fit(X, VALUES), X, max_loss=0.002).compression_
-    passed = [size for size, loss in report["trials"] if loss <= 0.002]
-    assert report["n_vectors"] == min(passed) > report["trials"][-1][0]
+    table = np.random.default_rng(0).normal(size=(5000, 3))
+    model = svmrs.SVR().fit(table[:1000], np.sin(2 * table[:1000]).sum(axis=1))
+    report = compress(model, table).compression_
+    sizes = [size for size, _ in report["trials"]]
+    assert max(sizes) > report["n_vectors"] == sizes[-2] > sizes[-1]
+    assert report["loss"] == report["trials"][-2][1] <= 0.01
 
 
 def test_a_kernel_whose_values_are_all_nearly_one():
@@ -168,6 +172,15 @@ def test_a_rare_class_is_not_given_up():
     )
     model = SVC().fit(table, y)
     assert np.mean(compress(model, table).predict(table[y == 2]) == 2) > 0.85
+
+
+@pytest.mark.parametrize("seen", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("trained", [np.asarray, sp.csr_array])
+def test_a_class_that_the_rows_lack_is_not_given_up(trained, seen):
+    table, y = make_blobs(900, centers=[[0, 0], [3, 0], [1, 7]], random_state=0)
+    model = SVC().fit(trained(table), y)
+    small = compress(model, seen(table[model.predict(table) != 2]))
+    assert np.mean(small.predict(table[y == 2]) == 2) > 0.9
 
 
 def test_far_rows_stay_outliers():

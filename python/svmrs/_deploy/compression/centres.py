@@ -37,11 +37,13 @@ class _Regression:
         self.basis[len(table) :] = self.roots
         self.gram = self.basis @ self.basis.T
         # Under a wide kernel all values are nearly equal, and only their variation sets the ridge.
-        # The second term stays above their rounding errors.
+        # The second term stays above their rounding errors. Each centre has its own ridge, since a
+        # far centre of a polynomial has huge values, but one that fades away keeps the usual one.
         own = np.arange(len(table))
-        size = self.gram[own, own].mean()
-        variation = size - np.mean((self.basis[: len(table)] @ self.roots) ** 2) / weights.sum()
-        self.gram[own, own] += _RIDGE * variation + 1e-10 * size + 1e-30
+        sizes = self.gram[own, own]
+        variations = sizes - (self.basis[: len(table)] @ self.roots) ** 2 / weights.sum()
+        ridges = _RIDGE * variations + 1e-10 * sizes + 1e-30
+        self.gram[own, own] += np.maximum(ridges, np.median(ridges))
 
     def solve(self, sums: Floats) -> Floats:
         solution: Data = np.linalg.solve(self.gram, self.basis @ sums.T)

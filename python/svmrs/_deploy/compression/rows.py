@@ -1,6 +1,6 @@
 """The rows that a small model is fitted to, and those that it is judged on."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,12 +9,16 @@ from ... import _core
 from ..._bridge.callable_kernel import Samples
 from ..._bridge.inputs import as_table
 from ..._bridge.records import Data
-from ..._explain.fitted import Fitted, is_sparse, numeric
+from ..._explain.fitted import Fitted, dense, is_sparse, numeric
+from ..plain import without_names
 
 _FEWEST = 10
 _MOST_HELD_OUT = 10_000
 _MOST_TO_FIT = 20_000
-_FEWEST_TO_FIT = 2000
+_FEWEST_TO_FIT, _ENOUGH_TO_FIT = 2000, 8000
+"""Rows are made up to the second number, which keeps a fit to a small table from overfitting."""
+_MOST_MADE_UP_VALUES = 2**23
+"""Wide rows stop short of that, at so many values."""
 _ROWS_PER_CENTRE = 20
 
 
@@ -23,7 +27,7 @@ class Rows(NamedTuple):
 
     held_out: Data
     real: Data
-    """The caller's other rows."""
+    """The caller's other rows, and support vectors of any class that the caller's rows lack."""
     to_fit: Data
     """The real rows, and any that were made up from them."""
 
@@ -43,17 +47,43 @@ def split_rows(fitted: Fitted, X: Data, n_vectors: int | None) -> Rows:
     assert fitted.spec is not None
     _core.gram(fitted.spec, as_table(table), as_table(table[:1]), fitted.svm._run())
     real = table[order[held:]]
+    if fitted.task == "classes":
+        real = _with_unseen_classes(without_names(fitted).svm, real, table, random)
 
     # The exact model can label any row, so where there are few, more are made up between them.
-    missing = max(_FEWEST_TO_FIT, needed) - real.shape[0]
+    affordable = _MOST_MADE_UP_VALUES * real.shape[0] // max(real.size, 1)
+    missing = max(_FEWEST_TO_FIT, min(_ENOUGH_TO_FIT, affordable), needed) - real.shape[0]
     parts = [real, _blends(real, random.uniform(0, 0.5, max(missing, 0)), random)]
     if fitted.task == "outliers":
         # An outlier detector must also be right around the data, where X has few rows.
         parts.append(
             _blends(real, random.uniform(-1.5, 0.5, max(real.shape[0] // 2, 1000)), random)
         )
-    to_fit = sp.vstack(parts, format="csr") if is_sparse(real) else np.vstack(parts)
+    to_fit = _stacked(parts)
     return Rows(table[order[:held]], real, abs(to_fit) if fitted.spec.needs_nonnegative else to_fit)
+
+
+def _with_unseen_classes(svm: Any, real: Data, table: Data, random: np.random.Generator) -> Data:
+    """Adds support vectors of the classes that the model gives to no row of the table.
+
+    The small model would otherwise drop those classes, at no measured loss.
+    """
+    unseen = svm.classes_
+    # A few rows nearly always show every class, and predicting the rest can take seconds.
+    for rows in (real[:_FEWEST_TO_FIT], table):
+        unseen = np.setdiff1d(unseen, svm.predict(rows))
+        if not len(unseen):
+            return real
+    vectors = svm.support_vectors_
+    vectors = vectors[random.permutation(vectors.shape[0])[:_MOST_HELD_OUT]]
+    return _stacked([real, vectors[np.isin(svm.predict(vectors), unseen)]])
+
+
+def _stacked(parts: list[Data]) -> Data:
+    """The rows of all parts, in a sparse table if the first one is sparse."""
+    if is_sparse(parts[0]):
+        return sp.vstack([sp.csr_array(part) for part in parts], format="csr")
+    return np.vstack([dense(part) for part in parts])
 
 
 def _blends(rows: Data, shares: Data, random: np.random.Generator) -> Data:

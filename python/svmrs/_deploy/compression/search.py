@@ -27,6 +27,8 @@ _NEAR, _LAST_EFFORT = 2.0, 3
 steps then do the work of more centres."""
 _KEPT_SHARE = 0.8
 """The share of its centres that a model keeps each time that it is pruned."""
+_FEWEST_CHANGES_TO_PRUNE = 10
+"""If max_loss allows fewer held-out rows to change, one of the pruned models would pass by luck."""
 
 
 class Loss(NamedTuple):
@@ -104,6 +106,8 @@ class Search:
     def _pruned(self, trial: Trial, max_loss: float) -> Trial:
         """Drops centres for as long as the model passes. What is left of a larger model is better
         than what was grown to that size."""
+        if self.rows.held_out.shape[0] * max_loss < _FEWEST_CHANGES_TO_PRUNE:
+            return trial
         while (size := int(_KEPT_SHARE * trial.size)) >= self.smallest:
             smaller = self._try(size, _LAST_EFFORT)
             if not self._passes(smaller, max_loss):
