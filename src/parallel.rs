@@ -17,8 +17,6 @@ use crate::error::Result;
 const SMALLEST_CHECKED_JOB: f64 = 1e8;
 /// Arithmetic operations in one task of a parallel loop.
 const TASK_SIZE: usize = 1 << 19;
-/// How long a count of the available threads is reused.
-const THREAD_COUNT_LIFETIME: Duration = Duration::from_millis(100);
 
 /// The pool between calls, and the process that owns its threads. A call takes the pool for
 /// itself, so calls from several threads never queue behind each other.
@@ -26,7 +24,6 @@ static IDLE_POOL: Mutex<Option<(u32, ThreadPool)>> = Mutex::new(None);
 
 thread_local! {
     static IN_POOL: Cell<bool> = const { Cell::new(false) };
-    static THREAD_COUNT: Cell<Option<(usize, Instant)>> = const { Cell::new(None) };
     /// While this thread runs the serial part of a job: the time that it has spent in loops that
     /// threads could share. It is `None` inside such a loop.
     static SHARED_TIME: Cell<Option<Duration>> = const { Cell::new(None) };
@@ -38,15 +35,6 @@ pub fn available_threads() -> usize {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let cap = std::env::var("OMP_NUM_THREADS").ok().and_then(|text| text.parse().ok());
     cap.filter(|&cap| cap > 0).map_or(cores, |cap: usize| cap.min(cores))
-}
-
-/// A recent value of [`available_threads`]. Counting reads the cgroup's files, which takes 50 µs,
-/// or as long as a small model takes for thousands of queries.
-fn recently_available_threads() -> usize {
-    let recent = THREAD_COUNT.get().filter(|(_, time)| time.elapsed() < THREAD_COUNT_LIFETIME);
-    let (count, time) = recent.unwrap_or_else(|| (available_threads(), Instant::now()));
-    THREAD_COUNT.set(Some((count, time)));
-    count
 }
 
 /// The threads that the current job has.
@@ -73,8 +61,7 @@ pub(crate) fn with_threads<T: Send>(
     job: impl FnOnce() -> Result<T> + Send,
 ) -> Result<T> {
     let worthwhile = operations >= control.tuning.kernel.smallest_threaded_job && !IN_POOL.get();
-    let threads =
-        if worthwhile { control.threads.unwrap_or_else(recently_available_threads) } else { 1 };
+    let threads = if worthwhile { control.threads.unwrap_or_else(available_threads) } else { 1 };
     let Some(pool) = (threads > 1).then(|| take_pool(threads)).flatten() else {
         let outcome = job();
         return if IN_POOL.get() { outcome } else { control.conclude(outcome) };
