@@ -141,7 +141,12 @@ impl Model {
             None => 16 * self.functions.iter().map(|function| function.terms.len()).sum::<usize>(),
         };
         let job = Job { model: self, output, width, cost, control };
-        let operations = if rows.len() > PANEL { (rows.len() * cost) as f64 } else { 0.0 };
+        let tuning = &control.tuning.kernel;
+        let weighted_cost = match predictor {
+            Some(Predictor::Kernel(_)) => tuning.prediction_weight * (cost + tuning.query_cost),
+            _ => cost,
+        };
+        let operations = if rows.len() > PANEL { (rows.len() * weighted_cost) as f64 } else { 0.0 };
         parallel::run(control, operations, || match predictor {
             Some(Predictor::Kernel(sums)) => job.by_kernel(sums, matrix.subset(&rows), &mut out),
             Some(Predictor::Linear { weights, columns }) => {

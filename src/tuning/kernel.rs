@@ -104,5 +104,10 @@ thresholds! {
         /// packing of one feature of a query. They choose how sparse queries meet dense vectors.
         sparse_product_cost: usize = 12,
         feature_packing_cost: usize = 24,
+        /// In operations: packing a query and reading its result, which takes about 13 ns.
+        query_cost: usize = 600,
+        /// What an operation of a kernel model's prediction counts toward `smallest_threaded_job`.
+        /// A small model works in `f64`, which doubles its time, and no part of the job is serial.
+        prediction_weight: usize = 4,
     }
 }
