@@ -15,6 +15,8 @@ const HEADROOM: usize = 32 << 20;
 /// A request of this size is always checked. Smaller ones come out of the headroom, and are checked
 /// once they add up to half of it, since a check costs as much as a small problem does.
 const LARGE: usize = 4 << 20;
+/// Mapping one small page takes as long as clearing this much of a huge one.
+const BYTES_PER_FAULT: usize = 32 << 10;
 static UNCHECKED: AtomicUsize = AtomicUsize::new(0);
 
 /// Fails unless `bytes` more can be allocated now, by each thread that may be doing the same.
@@ -38,9 +40,16 @@ pub(crate) fn check(bytes: usize) -> Result<()> {
 
 /// `len` zeros that are about to be written.
 pub(crate) fn zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
+    sparse_zeros(len, usize::MAX)
+}
+
+/// `len` zeros that are about to be written in only so many `places`.
+pub(crate) fn sparse_zeros<T: Zeroable>(len: usize, places: usize) -> Result<Vec<T>> {
     let bytes = len.saturating_mul(size_of::<T>());
     let mut values = bytemuck::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory(bytes))?;
-    prefer_huge_pages(&mut values);
+    if places > bytes / BYTES_PER_FAULT {
+        prefer_huge_pages(&mut values);
+    }
     if bytes < LARGE { require(bytes) } else { check(0) }.map(|()| values)
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// What one call did, summed over its problems.
@@ -41,19 +41,41 @@ impl Stats {
     pub fn serial_share(&self) -> f64 {
         self.seconds.get("total").map_or(0.0, |total| self.serial_seconds / total.max(1e-12))
     }
+
+    fn add(&mut self, other: &Self) {
+        self.methods.extend(&other.methods);
+        other.paths.iter().for_each(|(path, count)| *self.paths.entry(path).or_default() += count);
+        for (phase, seconds) in &other.seconds {
+            *self.seconds.entry(phase).or_default() += seconds;
+        }
+        self.rounds += other.rounds;
+        self.kernel_values += other.kernel_values;
+        self.cache_hits += other.cache_hits;
+        self.rows_recomputed += other.rows_recomputed;
+        self.serial_seconds += other.serial_seconds;
+    }
 }
 
 /// Collects [`Stats`] from any thread. Each call takes a lock, so keep it out of inner loops.
 #[derive(Default)]
 pub(crate) struct Recorder {
-    stats: Mutex<Stats>,
+    /// Each thread writes to one of them, so that many small problems do not queue for one lock.
+    shards: [Shard; 8],
     /// Counted for each panel, which is too often for a lock.
     kernel_values: AtomicU64,
 }
 
+/// On its own cache lines.
+#[derive(Default)]
+#[repr(align(128))]
+struct Shard(Mutex<Stats>);
+
 impl Recorder {
     pub(crate) fn update(&self, change: impl FnOnce(&mut Stats)) {
-        change(&mut self.stats.lock().unwrap());
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static NUMBER: usize = THREADS.fetch_add(1, Relaxed));
+        let shard = &self.shards[NUMBER.with(|number| number % self.shards.len())];
+        change(&mut shard.0.lock().unwrap());
     }
 
     pub(crate) fn count_kernel_values(&self, count: usize) {
@@ -85,9 +107,9 @@ impl Recorder {
     }
 
     pub(crate) fn snapshot(&self) -> Stats {
-        Stats {
-            kernel_values: self.kernel_values.load(Relaxed),
-            ..self.stats.lock().unwrap().clone()
-        }
+        let kernel_values = self.kernel_values.load(Relaxed);
+        let mut total = Stats { kernel_values, ..Stats::default() };
+        self.shards.iter().for_each(|shard| total.add(&shard.0.lock().unwrap()));
+        total
     }
 }

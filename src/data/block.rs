@@ -100,7 +100,7 @@ impl Blocks<'_> {
 
     /// A rectangle, in place if that can be, and otherwise copied into `buffer` in the matrix's own
     /// order. `samples` counts positions in `self.rows`.
-    pub(crate) fn read<'b>(
+    fn read<'b>(
         &'b self,
         samples: Range<usize>,
         columns: Range<usize>,

@@ -4,12 +4,16 @@ use foldhash::HashMap;
 
 use super::row::Row;
 use super::{Matrix, Subset};
+use crate::parallel;
 use crate::simd::{dot, vectorized};
 
 /// The share of nonzero entries below which sparse products are faster.
 const SPARSE_DENSITY: f64 = 0.2;
-/// The rows whose density and median are taken. It is a power of three, for [`median`].
-const SURVEYED_ROWS: usize = 27;
+/// The rows whose density and median are taken: of a few hundred rows, and of more. They are powers
+/// of three, for [`median`].
+const SURVEYED_ROWS: [usize; 2] = [9, 27];
+/// The columns whose medians are taken together.
+const SLAB: usize = 256;
 /// The rows in which the use of each column is counted.
 const COUNTED_ROWS: usize = 256;
 /// Up to this many columns, all of them count as common.
@@ -54,16 +58,25 @@ impl Packing {
         if rows.is_empty() {
             return Self::Dense { origin: vec![0.0; width] };
         }
-        let surveyed = spaced(Subset { matrix, rows }, SURVEYED_ROWS);
-        let nonzeros = surveyed.iter().map(|row| row.nonzeros()).sum::<usize>() / SURVEYED_ROWS + 1;
+        let count = SURVEYED_ROWS[usize::from(rows.len() > 500)];
+        let surveyed = spaced(Subset { matrix, rows }, count);
+        let nonzeros = parallel::tabulate(count, matrix.row_len(), |k| surveyed[k].nonzeros());
+        let nonzeros = nonzeros.iter().sum::<usize>() / count + 1;
         let centred = origin == Origin::Central;
         if width > 32 && (nonzeros as f64) < SPARSE_DENSITY * width as f64 {
             let counted = spaced(Subset { matrix, rows }, COUNTED_ROWS.min(rows.len()));
             let offsets = if centred { offset_columns(&surveyed) } else { Vec::new() };
             return Self::Sparse { nonzeros, common: common_columns(&counted, width), offsets };
         }
-        let zeros = vec![0.0; width];
-        Self::Dense { origin: if centred { median(&surveyed, &zeros) } else { zeros } }
+        let mut origin = vec![0.0; width];
+        if centred {
+            let slabs = (0..).step_by(8 * SLAB).zip(origin.chunks_mut(8 * SLAB));
+            parallel::for_each(slabs, |(first, origin)| {
+                let slabs = (first..).step_by(SLAB).zip(origin.chunks_mut(SLAB));
+                slabs.for_each(|(first, origin)| median(&surveyed, first, origin));
+            });
+        }
+        Self::Dense { origin }
     }
 
     /// The origin, if the packing is dense.
@@ -122,20 +135,19 @@ fn spaced<'a>(Subset { matrix, rows }: Subset<'a>, count: usize) -> Vec<Row<'a>>
     (0..count).map(|k| matrix.row(rows[k * rows.len() / count] as usize)).collect()
 }
 
-/// In each column, the median of the medians of three parts of the rows (Rousseeuw and Bassett
+/// In each column from `first` on, the median of the medians of three parts of the rows (Rousseeuw and Bassett
 /// 1990). Unlike the true median it needs no sorting, and so it runs on whole vectors.
-fn median(rows: &[Row], zeros: &[f64]) -> Vec<f64> {
+fn median(rows: &[Row], first: usize, out: &mut [f64]) {
     if let [row] = rows {
-        let mut values = zeros.to_vec();
-        vectorized!(_ => row.read(zeros, &mut values));
-        return values;
+        return vectorized!(_ => row.read_from(first, out));
     }
-    let [mut a, b, c] =
-        [0, 1, 2].map(|k| median(&rows[k * rows.len() / 3..][..rows.len() / 3], zeros));
-    vectorized!(_ => for ((a, &b), &c) in a.iter_mut().zip(&b).zip(&c) {
+    let ([mut b, mut c], len, third) = ([[0.0; SLAB]; 2], out.len(), rows.len() / 3);
+    for (rows, out) in rows.chunks(third).zip([&mut *out, &mut b[..len], &mut c[..len]]) {
+        median(rows, first, out);
+    }
+    vectorized!(_ => for ((a, &b), &c) in out.iter_mut().zip(&b).zip(&c) {
         *a = a.min(b).max(a.max(b).min(c));
-    });
-    a
+    })
 }
 
 /// The columns in which most rows have about the same nonzero value, with that value.

@@ -114,6 +114,27 @@ impl Row<'_> {
         self.for_each(|column, value| out[column] = T::of(value - origin[column]));
     }
 
+    /// Writes as many values as `out` holds, from the column `first` on.
+    #[inline(always)]
+    pub(crate) fn read_from(self, first: usize, out: &mut [f64]) {
+        with_entries!(self, entries => match entries {
+            Entries::Contiguous(values) => {
+                out.iter_mut().zip(&values[first..]).for_each(|(out, value)| *out = value.wide());
+            }
+            Entries::Strided(values, stride) => {
+                (first..).zip(out).for_each(|(k, out)| *out = values[k * stride].wide());
+            }
+            Entries::Sparse(columns, values) => {
+                out.fill(0.0);
+                let start = columns.partition_point(|&column| (column as usize) < first);
+                for (&column, value) in columns[start..].iter().zip(&values[start..]) {
+                    let Some(out) = out.get_mut(column as usize - first) else { break };
+                    *out = value.wide();
+                }
+            }
+        })
+    }
+
     /// Writes the row as bits, and returns whether all its values were 0 or 1.
     #[inline(always)]
     pub(crate) fn read_bits(self, words: &mut [u32]) -> bool {
@@ -182,26 +203,6 @@ impl Row<'_> {
             );
         });
         offsets.for_each(|&(column, offset)| push(column, -offset));
-    }
-
-    /// Calls `update` with each stored value, and the places for its column in two arrays.
-    #[inline(always)]
-    pub(crate) fn update_pair(
-        self,
-        a: &mut [f64],
-        b: &mut [f64],
-        update: impl Fn(&mut f64, &mut f64, f64),
-    ) {
-        with_entries!(self, entries => if let Entries::Contiguous(values) = entries {
-            for ((a, b), value) in a.iter_mut().zip(b).zip(values) {
-                update(a, b, value.wide());
-            }
-            return;
-        });
-        self.for_each(
-            #[inline(always)]
-            |column, value| update(&mut a[column], &mut b[column], value),
-        );
     }
 
     /// Σ term(column, value) over the stored entries, in several chains so that it vectorises.

@@ -171,6 +171,9 @@ impl Evaluator {
                 *product = (square + other) - 2.0 * *product;
             });
         }
+        if self.kernel.linear_constant() == Some(0.0) {
+            return;
+        }
         let (whole, rest) = products.split_at_mut(products.len() / MAX_LANES * MAX_LANES);
         let mut padded = [0.0; MAX_LANES];
         padded[..rest.len()].copy_from_slice(rest);

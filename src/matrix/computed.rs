@@ -7,11 +7,11 @@ use super::packed::Packed;
 use super::row_cache::RowSource;
 use super::{BlockRows, Costs, KernelMatrix, Precision, Rounding, Sums, Terms};
 use crate::control::Control;
-use crate::data::{Matrix, PANEL, Packing, Subset};
+use crate::data::{Matrix, PANEL, Packing, Subset, mirror_panels};
 use crate::error::Result;
 use crate::kernel::{Evaluator, Kernel, Scratch, Shape, SumBound, TILE_ROWS, TileCoefficients};
 use crate::parallel;
-use crate::simd::{Real, transpose_into};
+use crate::simd::Real;
 
 /// The entries in one batch of packed rows, which bounds their memory.
 const PACKED_ENTRIES: usize = 1 << 21;
@@ -127,23 +127,9 @@ pub(crate) fn fill_block<T: Real>(
         )?;
     }
     if symmetric {
-        mirror(out);
+        mirror_panels(out);
     }
     Ok(())
-}
-
-/// Completes a symmetric square, of which each row has its own panel and the later ones.
-fn mirror<T: Real>(square: &mut [&mut [T]]) {
-    let (mut lower, mut upper) = (Vec::new(), Vec::<&[T]>::new());
-    for (i, row) in square.iter_mut().enumerate() {
-        let (before, rest) = row.split_at_mut(i / PANEL * PANEL);
-        lower.push(before);
-        upper.push(rest);
-    }
-    parallel::for_each(lower.chunks_mut(PANEL).enumerate().skip(1).rev(), |(panel, out)| {
-        let from_panel = |j: usize| &upper[j][(panel - j / PANEL) * PANEL..];
-        transpose_into(&Vec::from_iter((0..panel * PANEL).map(from_panel)), out, 0);
-    });
 }
 
 /// A term of a sum, by its row in a matrix of features.

@@ -200,9 +200,12 @@ pub(crate) fn of_kernel<'a>(
     // If every pair of several classes is one working set, then every value is needed.
     let pairs_are_whole =
         usage.segments.len() > 3 && usage.largest_problem() <= tuning.largest_whole_problem;
-    let stores_pairs =
-        pairs_are_whole && len <= tuning.most_stored_rows_of_pairs.min(tuning.most_stored_rows);
-    if stores_pairs || (Stored::pays(len, cost, control) && (pairs_are_whole || !by_weights)) {
+    let stores_pairs = pairs_are_whole && len <= tuning.most_stored_rows_of_pairs;
+    // A small problem needs every value in `f64` as well, and most of them more than once.
+    let stores_all = len <= tuning.largest_small_problem || Stored::pays(len, cost, control);
+    if len <= tuning.most_stored_rows
+        && (stores_pairs || stores_all && (pairs_are_whole || !by_weights))
+    {
         control.recorder.path("stored matrix");
         return Ok(Box::new(Stored::new(kernel, packing, samples, control)?));
     }

@@ -7,7 +7,9 @@ use super::{
     BlockRows, Costs, KernelMatrix, Precision, Rounding, Sums, Terms, fill_block, sum_rows,
 };
 use crate::control::Control;
-use crate::data::{Origin, Packing, RowSize, Subset, dot_product_chain, dot_products, zeros};
+use crate::data::{
+    Origin, Packing, RowSize, Subset, dot_product_chain, mirror_triangle, upper_dot_products, zeros,
+};
 use crate::error::Result;
 use crate::kernel::{Evaluator, Kernel};
 use crate::simd::{Real, vectorized};
@@ -16,6 +18,7 @@ use crate::{memory, parallel};
 /// The dot products of some samples, from which a kernel's values follow for every γ.
 #[derive(Clone)]
 pub(crate) struct Products {
+    /// The upper triangle of a square, row after row.
     values: Vec<f64>,
     packing: Packing,
     len: usize,
@@ -36,7 +39,7 @@ impl Products {
         {
             return Ok(None);
         }
-        let values = dot_products(samples.matrix, samples.rows, packing.origin(), control)?;
+        let values = upper_dot_products(samples.matrix, samples.rows, packing.origin(), control)?;
         let (len, features) = (samples.len(), samples.matrix.columns());
         Ok(Some(Self { values, packing: packing.clone(), len, features }))
     }
@@ -131,13 +134,14 @@ impl<'a> Stored<'a> {
         factors.iter_mut().for_each(|factor| *factor *= growth);
         let step = parallel::task_len(32 * len);
         parallel::for_each(
-            values.chunks_mut(step * len).zip(squares.chunks(step)),
-            |(rows, own)| {
-                rows.chunks_mut(len)
-                    .zip(own)
-                    .for_each(|(row, &square)| evaluator.map_products(row, square, &squares));
+            (0..).step_by(step).zip(values.chunks_mut(step * len)),
+            |(first, rows)| {
+                for (i, row) in (first..).zip(rows.chunks_mut(len)) {
+                    evaluator.map_products(&mut row[i..], squares[i], &squares[i..]);
+                }
             },
         );
+        mirror_triangle(&mut values, len);
         control.recorder.count_kernel_values(len * (len + 1) / 2);
         control.recorder.path("matrix product");
         Ok(Some(Self { values, rounding: Rounding::of(&evaluator, factors)?, control }))

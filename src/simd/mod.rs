@@ -15,7 +15,7 @@ pub(crate) use math::Math;
 pub(crate) use slices::{
     add_combination, add_scaled, add_widened, add_with_sizes, all_finite, dot, prefetch,
 };
-pub(crate) use transpose::{transpose, transpose_into};
+pub(crate) use transpose::{sum_lanes, transpose, transpose_into};
 
 /// The widest vector of `T` at level `S`.
 pub(crate) type Vector<T, S> = <T as SimdFloatElement>::Native<S>;

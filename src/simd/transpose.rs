@@ -1,6 +1,6 @@
 //! Transposition, a square of vectors at a time.
 
-use super::{MAX_LANES, Real, Simd, SimdBase, Vector, load, splat, store, vectorized};
+use super::{MAX_LANES, Real, Simd, SimdBase, SimdFloat, Vector, load, splat, store, vectorized};
 
 /// The columns of the square, a vector on each side, whose row k starts `row(k)`.
 #[inline(always)]
@@ -20,6 +20,25 @@ pub(crate) fn transpose<'a, S: Simd, T: Real>(
         }
     }
     vectors
+}
+
+/// The sum of each vector's lanes, at a third of the work of summing them one by one. `N` must be a
+/// multiple of the lanes.
+#[inline(always)]
+pub(crate) fn sum_lanes<S: Simd, V: SimdFloat<S, Element = f64>, const N: usize>(
+    mut vectors: [V; N],
+) -> [f64; N] {
+    for level in 1..=V::LEN.ilog2() {
+        for k in 0..N >> level {
+            let (even, odd) = vectors[2 * k].deinterleave(vectors[2 * k + 1]);
+            vectors[k] = even + odd;
+        }
+    }
+    let mut sums = [0.0; N];
+    for k in 0..N / V::LEN {
+        store(vectors[k], &mut sums, k);
+    }
+    sums
 }
 
 /// Sets `out[i][first + j]` to `rows[j][i]`.

@@ -1,7 +1,9 @@
 //! The linear kernel, for which the linear solvers can find a start, or the whole answer.
 
 use crate::backend::LocalFeatures;
-use crate::data::{ColumnSet, Origin, Packing, Subset, Twofold, combine_rows, moments};
+use crate::data::{
+    ColumnSet, Origin, Packing, Subset, combine_rows, moments, product_with_offsets,
+};
 use crate::error::Result;
 use crate::formulation::{Fitted, Formulation, Problem};
 use crate::kernel::Kernel;
@@ -155,7 +157,7 @@ impl<'a> LinearKernel<'a> {
     /// Takes a function's weights, and moves its intercept from the kernel's origin to zero.
     pub(super) fn take_weights(&self, fitted: &mut Fitted) -> Vec<f64> {
         let weights = fitted.weights.take().unwrap_or_else(|| self.combination(fitted));
-        fitted.intercept -= self.product_with_origin(&weights);
+        fitted.intercept -= product_with_offsets(&self.offsets, &weights);
         weights
     }
 
@@ -164,16 +166,10 @@ impl<'a> LinearKernel<'a> {
         !self.offsets.is_empty()
     }
 
-    fn product_with_origin(&self, weights: &[f64]) -> f64 {
-        self.offsets
-            .iter()
-            .fold(Twofold::default(), |sum, &(k, offset)| sum.plus(offset, weights[k as usize]))
-            .value()
-    }
-
     /// w·(x − origin) at some samples.
     pub(super) fn products(&self, weights: &[f64], samples: &[u32]) -> Vec<f64> {
-        let (rows, shift) = (self.samples.rows_at(samples), self.product_with_origin(weights));
+        let (rows, shift) =
+            (self.samples.rows_at(samples), product_with_offsets(&self.offsets, weights));
         rows.iter()
             .map(|&row| self.samples.matrix.row(row as usize).dot_from(None, weights) - shift)
             .collect()

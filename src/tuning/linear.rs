@@ -57,6 +57,14 @@ thresholds! {
         /// In decision functions. With fewer, predicting on such input costs less than that copy.
         fewest_sparse_outputs: usize = 32,
 
+        /// In epochs. Easy problems end sooner, and momentum would only make their epochs dearer.
+        epochs_without_momentum: u64 = 6,
+        /// In epochs. Under an L1 penalty, descent comes first if Newton's method would cost more.
+        fewest_primal_epochs: f64 = 150.0,
+        /// As a share of what Newton's method costs if all goes well. Descent may spend that much,
+        /// since what is hard for it is hard for Newton's method too.
+        primal_descent_share: f64 = 4.0,
+
         /// In columns. The first working set of an L1 machine has at least this many.
         smallest_working_set: usize = 64,
         /// The least ratio of a working set's columns to its nonzero weights.

@@ -162,6 +162,11 @@ def as_values(y: Data, owner: object) -> Floats:
 def as_labels(y: Data, owner: object) -> tuple[NDArray[Any], NDArray[np.uint32]]:
     """The sorted classes, and each row's index among them."""
     y = as_column(y, owner)
+    if y.dtype.kind in "iu":
+        # np.unique hashes integers, which takes several times as long as sorting them.
+        ordered = np.sort(y)
+        classes = np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
+        return classes, classes.searchsorted(y).astype(np.uint32)
     if y.dtype.kind == "f" and not np.isfinite(y).all():
         row = np.flatnonzero(~np.isfinite(y))[0]
         raise ValueError(f"y contains {'NaN' if np.isnan(y[row]) else 'infinity'} at row {row}")
@@ -177,7 +182,7 @@ def as_labels(y: Data, owner: object) -> tuple[NDArray[Any], NDArray[np.uint32]]
     if y.dtype == object and all(isinstance(label, str) for label in classes):
         numbers = {label: number for number, label in enumerate(classes)}
         return classes, np.fromiter(map(numbers.__getitem__, y), np.uint32, len(y))
-    if y.dtype.kind not in "biuU":
+    if y.dtype.kind not in "bU":
         check_classification_targets(y)
     return classes, np.asarray(classes.searchsorted(y), np.uint32)
 

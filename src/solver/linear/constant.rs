@@ -1,7 +1,7 @@
 //! The best model with no weights, which a fit that stopped early must not be worse than.
 
 use super::Loss;
-use super::objective::{Objective, Penalty, Solution};
+use super::objective::{Objective, Penalty, Solution, sum_over_samples};
 use crate::error::Result;
 
 /// Each trial narrows the range of a ternary search to two thirds.
@@ -32,11 +32,7 @@ pub(super) fn or_constant(
             Penalty::L1 => intercept.abs(),
             Penalty::L2 => intercept * intercept / 2.0,
         };
-        penalty
-            + objective.sum(
-                #[inline(always)]
-                |sample| loss.value(sample, &z),
-            )
+        penalty + sum_over_samples!(objective, |loss, k| loss.value(k, &z))
     };
     // The mean of the targets is within one scale of zero, and their median within two.
     let range = if constant > 0.0 { 2.0 * loss.scale() / constant } else { 0.0 };

@@ -4,7 +4,9 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::Loss;
 use super::cost::Costs;
-use super::objective::{Objective, Point, Solution, of, sample_gap};
+use super::momentum::{Momentum, extrapolate};
+use super::objective::{Objective, Point, Solution, sample_gap};
+use super::tube::clamp;
 use crate::error::Result;
 use crate::parallel;
 use crate::simd::{Simd, vectorized};
@@ -15,7 +17,7 @@ const LONGEST_SKIP: u8 = 4;
 const WINDOW: usize = 6;
 /// Descent converges linearly, so a tighter aim than this is left to Newton's method, which then
 /// takes over at the second gap.
-const TIGHTEST_AIM: f64 = 1e-10;
+pub(super) const TIGHTEST_AIM: f64 = 1e-10;
 const HANDOVER_GAP: f64 = 1e-3;
 
 /// A point on the way, and the iterations that led to it.
@@ -86,6 +88,13 @@ struct Descent<'a, L> {
     /// For each sample, the epoch of its next visit, and its visits in a row without a move.
     next_visits: Vec<u32>,
     idle_visits: Vec<u8>,
+    /// The samples that the last epoch visited.
+    order: Vec<u32>,
+    /// Where the epoch before it ended, once there is momentum.
+    previous: Point,
+    momentum: Momentum,
+    /// The product of the last epoch's own moves with its whole move. Below zero, it had overshot.
+    alignment: f64,
     random: fastrand::Rng,
 }
 
@@ -110,6 +119,10 @@ impl<'a, L: Loss> Descent<'a, L> {
             totals,
             next_visits,
             idle_visits,
+            order: Vec::new(),
+            previous: Point::default(),
+            momentum: Momentum::default(),
+            alignment: 0.0,
             random: fastrand::Rng::with_seed(0),
         }
     }
@@ -118,7 +131,11 @@ impl<'a, L: Loss> Descent<'a, L> {
     /// duality gap, from each sample's share at its visit, and the number of visits.
     fn epoch(&mut self, epoch: u32) -> Result<(f64, usize)> {
         let Objective { space, loss, control, .. } = *self.objective;
-        let (mut order, mut due) = (vec![0; space.len()], 0);
+        if u64::from(epoch) >= control.tuning.linear.epochs_without_momentum {
+            self.go_on(epoch)?;
+        }
+        let (mut order, mut due) = (std::mem::take(&mut self.order), 0);
+        order.resize(space.len(), 0);
         for (sample, &next) in (0..).zip(&self.next_visits) {
             order[due] = sample;
             due += usize::from(next <= epoch);
@@ -132,18 +149,58 @@ impl<'a, L: Loss> Descent<'a, L> {
             control.check()?;
         }
         let Point { coefficients, duals } = &mut self.point;
-        let dual_loss = self.objective.sum(
-            #[inline(always)]
-            |k| loss.dual(k, of(loss, duals, k)),
-        );
-        let dual = dual_loss - self.objective.penalty_of(coefficients);
+        let dual = self.objective.dual_loss(duals) - self.objective.penalty_of(coefficients);
         for (weights, total) in coefficients.chunks_mut(space.width).zip(&self.totals) {
             let intercept = &mut weights[space.width - 1];
             let restoring = if space.design.intercept_is_free { 0.0 } else { *intercept };
             *intercept += self.intercept_rate * (space.design.constant * total - restoring);
         }
         let gap = gap.min(stretched_gap);
-        Ok((gap / dual.abs().max(f64::MIN_POSITIVE), order.len()))
+        self.order = order;
+        Ok((gap / dual.abs().max(f64::MIN_POSITIVE), self.order.len()))
+    }
+
+    /// Goes on beyond the end of the last epoch, each sample as far as its bounds allow.
+    fn go_on(&mut self, epoch: u32) -> Result<()> {
+        let Objective { space, loss, control, .. } = *self.objective;
+        if self.previous.duals.is_empty() {
+            control.recorder.path("momentum");
+            self.previous = self.point.clone();
+        }
+        let share = self.momentum.next_share(std::mem::take(&mut self.alignment) < 0.0);
+        let (outputs, width, Point { coefficients, duals }) =
+            (loss.outputs(), space.width, &mut self.point);
+        let mut intercepts = Vec::from_iter(coefficients.chunks(width).map(|own| own[width - 1]));
+        let intercept_rate = self.intercept_rate * space.design.constant;
+        extrapolate(coefficients, &mut self.previous.coefficients, share);
+        vectorized!(simd => for &sample in &self.order {
+            let (sample, span) = (sample as usize, sample as usize * outputs..(sample as usize + 1) * outputs);
+            let (beta, previous) = (&mut duals[span.clone()], &mut self.previous.duals[span]);
+            let mut reach = share;
+            for (output, (&beta, &previous)) in beta.iter().zip(&*previous).enumerate() {
+                let ([lower, upper], change) = (loss.bounds(sample, output), beta - previous);
+                if !(lower..=upper).contains(&(beta + reach * change)) && change != 0.0 {
+                    reach = ((if change > 0.0 { upper } else { lower } - beta) / change).max(0.0);
+                }
+            }
+            for (output, (beta, previous)) in beta.iter_mut().zip(previous).enumerate() {
+                let ([lower, upper], change) = (loss.bounds(sample, output), *beta - *previous);
+                *previous = *beta;
+                if change == 0.0 {
+                    continue;
+                }
+                *beta = clamp(*beta + reach * change, lower, upper);
+                if reach < share {
+                    let weights = &mut coefficients[output * width..];
+                    space.add_to(simd, sample, (reach - share) * change, weights);
+                }
+                self.totals[output] += reach * change;
+                intercepts[output] += intercept_rate * reach * change;
+                self.next_visits[sample] = epoch;
+            }
+        });
+        coefficients.chunks_mut(width).zip(intercepts).for_each(|(own, b)| own[width - 1] = b);
+        control.check()
     }
 
     /// Moves the samples' duals in turn. Returns the sum of their shares of the gap, as the point is
@@ -180,6 +237,9 @@ impl<'a, L: Loss> Descent<'a, L> {
                 let change = beta[output] - before[output];
                 space.add_to(simd, sample, change, &mut coefficients[output * width..]);
                 changes[output] += change;
+                if let Some(previous) = self.previous.duals.get(sample * outputs + output) {
+                    self.alignment += change * (beta[output] - previous);
+                }
                 moved = true;
             }
             let idle = if moved { 0 } else { LONGEST_SKIP.min(self.idle_visits[sample] + 1) };

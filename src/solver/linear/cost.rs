@@ -128,6 +128,19 @@ impl<'a> Costs<'a> {
         self.tuning.iterative_bias * (terms * self.dot + self.width * self.tuning.row_ns)
     }
 
+    /// An epoch of primal coordinate descent that visits this many weights.
+    pub(super) fn primal_epoch(&self, visits: usize) -> f64 {
+        let column = self.samples * (self.dot + self.add - 2.0 * self.tuning.row_ns) / self.width;
+        let epoch = visits as f64 * (column + 8.0 * self.tuning.row_ns) + 2.0 * self.samples;
+        self.tuning.descent_bias * epoch
+    }
+
+    /// Newton's method under an L1 penalty from start to finish, if all goes well.
+    pub(super) fn lasso_newton(&self) -> f64 {
+        let exact = self.tuning.active_set_factorisations * self.factorisation(self.width);
+        10.0 * (self.hessian_update(self.samples / 4.0) + exact)
+    }
+
     /// A Cholesky factorisation, which is infinite if the matrix is too large to hold.
     pub(super) fn factorisation(&self, size: f64) -> f64 {
         if !fits(size, self.tuning) {

@@ -2,18 +2,24 @@
 //!
 //! Its duals are β = cost × (e_y − p), with p on the probability simplex.
 
+use std::ops::{Deref, Range};
+
 use super::loss::{Loss, Term};
 use crate::simd::add_scaled;
 
-pub(crate) struct CrammerSinger {
+pub(crate) struct CrammerSinger<Samples = Vec<(usize, f64)>> {
     /// Each sample's class and cost.
-    pub(crate) samples: Vec<(usize, f64)>,
+    pub(crate) samples: Samples,
     pub(crate) classes: usize,
 }
 
-impl Loss for CrammerSinger {
+impl<Samples: Deref<Target = [(usize, f64)]> + Send + Sync> Loss for CrammerSinger<Samples> {
     fn outputs(&self) -> usize {
         self.classes
+    }
+
+    fn part(&self, samples: Range<usize>) -> impl Loss {
+        CrammerSinger { samples: &self.samples[samples], classes: self.classes }
     }
 
     fn cost(&self, sample: usize) -> f64 {
@@ -36,6 +42,11 @@ impl Loss for CrammerSinger {
 
     fn dual(&self, sample: usize, beta: &[f64]) -> f64 {
         beta[self.samples[sample].0]
+    }
+
+    fn bounds(&self, sample: usize, output: usize) -> [f64; 2] {
+        let (own, cost) = self.samples[sample];
+        if output == own { [0.0, cost] } else { [-cost, 0.0] }
     }
 
     fn respond(&self, sample: usize, z: &[f64], proximal: f64, beta: &mut [f64]) {

@@ -118,7 +118,7 @@ impl<'a, L: Loss> InteriorPoint<'a, L> {
                 multipliers,
             });
         }
-        let total_cost = objective.sum(|sample| loss.cost(sample));
+        let total_cost = objective.total_cost();
         let typical = scale * total_cost / space.len() as f64;
         variables.extend((0..space.width).filter(|&k| !space.is_free(k)).map(|k| Variable {
             role: Role::Entry(k),

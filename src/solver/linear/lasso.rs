@@ -5,6 +5,7 @@
 
 use faer::{Mat, MatRef};
 
+use super::columns::SparseColumns;
 use super::cost::Costs;
 use super::system::{Quadratic, SystemSolver};
 use crate::error::Result;
@@ -31,7 +32,7 @@ impl SystemSolver {
             control.recorder.path("lasso by columns");
             let sweeps = ((with_hessian + exact) / sweep).min(1000.0);
             let converged =
-                lasso.descend(&mut SparseColumns::new(model, &lasso.columns)?, sweeps)?;
+                lasso.descend(&mut SparseFactor::new(model, &lasso.columns)?, sweeps)?;
             if converged || with_hessian.is_infinite() {
                 return Ok(lasso.step(start));
             }
@@ -202,55 +203,32 @@ impl Curvature for HessianBlock {
 }
 
 /// The Hessian as AᵀA, where A has the curved samples times the roots of their weights.
-struct SparseColumns {
-    /// The rows and values of A in column k are at `starts[k]..starts[k + 1]`.
-    entries: Vec<(u32, f64)>,
-    starts: Vec<usize>,
+struct SparseFactor {
+    columns: SparseColumns,
     /// A times the step.
     moves: Vec<f64>,
 }
 
-impl SparseColumns {
+impl SparseFactor {
     fn new(model: &Quadratic, columns: &[usize]) -> Result<Self> {
         let Quadratic { space, terms, stiffness, control, .. } = *model;
-        // Every feature that is no candidate goes to one more column, which is never read.
-        let mut places = vec![columns.len(); space.width];
-        columns.iter().enumerate().for_each(|(place, &k)| places[k] = place);
-        let mut starts = vec![0; columns.len() + 2];
-        for (row, term) in terms.iter().enumerate() {
-            control.check_now_and_then(row)?;
-            space.for_each(term.sample as usize, |k, _| starts[places[k] + 1] += 1);
-        }
-        (0..=columns.len()).for_each(|k| starts[k + 1] += starts[k]);
-        memory::require(16 * starts[columns.len() + 1])?;
-        let (mut entries, mut ends) = (vec![(0, 0.0); starts[columns.len() + 1]], starts.clone());
-        for (row, term) in terms.iter().enumerate() {
-            control.check_now_and_then(row)?;
-            let root = (stiffness * term.weight).sqrt();
-            space.for_each(term.sample as usize, |k, x| {
-                entries[ends[places[k]]] = (row as u32, root * x);
-                ends[places[k]] += 1;
-            });
-        }
-        Ok(Self { entries, starts, moves: vec![0.0; terms.len()] })
-    }
-
-    fn column(&self, k: usize) -> &[(u32, f64)] {
-        &self.entries[self.starts[k]..self.starts[k + 1]]
+        let rows =
+            terms.iter().map(|term| (term.sample as usize, (stiffness * term.weight).sqrt()));
+        let columns = SparseColumns::new(space, &Vec::from_iter(rows), columns, control)?;
+        Ok(Self { columns, moves: vec![0.0; terms.len()] })
     }
 }
 
-impl Curvature for SparseColumns {
+impl Curvature for SparseFactor {
     fn diagonal(&self, k: usize) -> f64 {
-        self.column(k).iter().map(|(_, x)| x * x).sum()
+        self.columns.square(k)
     }
 
     fn product(&self, k: usize) -> f64 {
-        self.column(k).iter().map(|&(row, x)| self.moves[row as usize] * x).sum()
+        self.columns.dot(k, |row| self.moves[row])
     }
 
     fn shift(&mut self, k: usize, change: f64) {
-        let entries = &self.entries[self.starts[k]..self.starts[k + 1]];
-        entries.iter().for_each(|&(row, x)| self.moves[row as usize] += change * x);
+        self.columns.add_to(k, change, &mut self.moves);
     }
 }

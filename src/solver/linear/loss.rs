@@ -3,6 +3,8 @@
 //! A sample's loss at its outputs z is max over β of dual(β) − β·z. At the optimum, the weights
 //! are Σ βᵢ xᵢ.
 
+use std::ops::Range;
+
 /// A sample's share of the Hessian: weight × (e_plus − e_minus)(e_plus − e_minus)ᵀ ⊗ x xᵀ.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Term {
@@ -16,6 +18,10 @@ pub(crate) trait Loss: Send + Sync {
     /// The outputs of a sample, which is also the length of its β.
     fn outputs(&self) -> usize;
 
+    /// The loss of some samples, numbered from zero. A loop over such a local view has no bounds to
+    /// check and nothing to read again, so it vectorises.
+    fn part(&self, samples: Range<usize>) -> impl Loss;
+
     /// C times the sample's weight.
     fn cost(&self, sample: usize) -> f64;
 
@@ -27,6 +33,14 @@ pub(crate) trait Loss: Send + Sync {
     fn value(&self, sample: usize, z: &[f64]) -> f64;
 
     fn dual(&self, sample: usize, beta: &[f64]) -> f64;
+
+    /// The least and the most that one entry of a sample's β may be.
+    fn bounds(&self, sample: usize, output: usize) -> [f64; 2];
+
+    /// If the loss is the cost times the squared distance of one output from an interval, that interval.
+    fn squared_tube(&self, _sample: usize) -> Option<[f64; 2]> {
+        None
+    }
 
     /// Sets β to the maximiser of dual(β) − β·z − proximal ‖β − anchor‖² / 2, where β is the anchor
     /// on entry. The `proximal` weight may be zero only if the loss has no kinks.

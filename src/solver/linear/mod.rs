@@ -9,6 +9,7 @@
 //! Gram matrix if the samples are few. `cost` chooses among them.
 
 mod cholesky;
+mod columns;
 mod constant;
 mod coordinate;
 mod cost;
@@ -20,9 +21,11 @@ mod lasso;
 mod line;
 mod loss;
 mod machines;
+mod momentum;
 mod newton;
 mod objective;
 mod passes;
+mod primal_descent;
 mod smoothing;
 mod space;
 mod system;

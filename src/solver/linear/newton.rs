@@ -29,6 +29,8 @@ pub(super) struct Newton {
     best: Best,
     /// The length of the last step, over that of its direction.
     last_length: f64,
+    /// Its own steps, and those with the work before them.
+    steps: u64,
     iterations: u64,
 }
 
@@ -67,6 +69,7 @@ impl Newton {
             solver: SystemSolver::new(space),
             damping: Damping::new(objective)?,
             last_length: 1.0,
+            steps: 0,
             iterations,
         })
     }
@@ -79,7 +82,7 @@ impl Newton {
         iterations: u64,
     ) -> Result<Self> {
         let mut moved = Self::new(objective, coefficients, self.smoothing, iterations)?;
-        moved.damping.share = self.damping.share;
+        (moved.damping.share, moved.steps) = (self.damping.share, self.steps);
         Ok(moved)
     }
 
@@ -87,8 +90,7 @@ impl Newton {
     fn is_crawling(&self, tuning: &LinearTuning) -> bool {
         let support = self.coefficients.iter().filter(|&&weight| weight != 0.0).count();
         let is_short = self.last_length < 0.3;
-        self.iterations >= tuning.most_lasso_steps
-            || is_short && support >= tuning.largest_lasso_support
+        self.steps >= tuning.most_lasso_steps || is_short && support >= tuning.largest_lasso_support
     }
 
     /// The latest point, which need not be the best.
@@ -212,7 +214,7 @@ impl Newton {
         direction: &[f64],
         moves: &[f64],
     ) -> Result<Step> {
-        self.iterations += 1;
+        (self.steps, self.iterations) = (self.steps + 1, self.iterations + 1);
         objective.control.recorder.update(|stats| stats.rounds += 1);
         // Along the line, the penalty changes by rate × length + bend × length² / 2.
         let (weights, size) = (&self.coefficients, objective.penalty_of(direction));
@@ -309,7 +311,7 @@ impl Damping {
     fn new(objective: &Objective<impl Loss>) -> Result<Self> {
         let squares = match objective.penalty {
             Penalty::L1 => objective.column_squares()?,
-            Penalty::L2 => vec![objective.sum(|sample| objective.loss.cost(sample))],
+            Penalty::L2 => vec![objective.total_cost()],
         };
         Ok(Self { share: Self::SLIGHT, squares })
     }

@@ -15,6 +15,25 @@ pub(super) const PART: usize = 8192;
 /// The samples in one vectorised loop.
 pub(super) const BATCH: usize = 512;
 
+/// `sum_over_samples!(objective, |loss, k, a, b| term)` adds up the term over all the samples. In it,
+/// `loss` has the sample at number `k`, and the slices `a` and `b` stand for just that sample's entries.
+macro_rules! sum_over_samples {
+    ($objective:expr, |$loss:ident, $k:ident $(, $values:ident)*| $term:expr) => {
+        $objective.sum_batches(
+            #[inline(always)]
+            |samples: std::ops::Range<usize>| {
+                let $loss = &$objective.loss.part(samples.clone());
+                $(let $values = $crate::solver::linear::objective::of_all($loss, $values, samples.clone());)*
+                $crate::solver::linear::objective::sum_batch(samples.len(), #[inline(always)] |$k| {
+                    $(let $values = $crate::solver::linear::objective::of($loss, $values, $k);)*
+                    $term
+                })
+            },
+        )
+    };
+}
+pub(super) use sum_over_samples;
+
 /// The penalty on a linear machine's weights.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Penalty {
@@ -89,19 +108,21 @@ impl<L: Loss> Objective<'_, L> {
 
     /// The total loss at the outputs `z`.
     pub(super) fn total_loss(&self, z: &[f64]) -> f64 {
-        self.sum(
-            #[inline(always)]
-            |sample| self.loss.value(sample, of(self.loss, z, sample)),
-        )
+        sum_over_samples!(self, |loss, k, z| loss.value(k, z))
     }
 
     /// The loss's share of the duality gap: its excess over what the `duals` account for.
     pub(super) fn loss_gap(&self, z: &[f64], duals: &[f64]) -> f64 {
-        let loss = self.loss;
-        self.sum(
-            #[inline(always)]
-            |k| sample_gap(loss, k, of(loss, z, k), of(loss, duals, k)),
-        )
+        sum_over_samples!(self, |loss, k, z, duals| sample_gap(loss, k, z, duals))
+    }
+
+    /// The loss's share of the dual objective.
+    pub(super) fn dual_loss(&self, duals: &[f64]) -> f64 {
+        sum_over_samples!(self, |loss, k, duals| loss.dual(k, duals))
+    }
+
+    pub(super) fn total_cost(&self) -> f64 {
+        sum_over_samples!(self, |loss, k| loss.cost(k))
     }
 
     /// The penalty's share of the duality gap, which is zero when the coefficients match the duals'
@@ -153,16 +174,10 @@ impl<L: Loss> Objective<'_, L> {
         dual: &DualPoint,
         iterations: u64,
     ) -> Result<Solution> {
-        let (loss, DualPoint { duals, combination }) = (self.loss, dual);
-        let dual_loss = |duals: &[f64]| {
-            self.sum(
-                #[inline(always)]
-                |k| loss.dual(k, of(loss, duals, k)),
-            )
-        };
+        let DualPoint { duals, combination } = dual;
         let bound = match self.penalty {
-            Penalty::L2 => dual_loss(duals) - self.penalty_of(combination),
-            Penalty::L1 => dual_loss(&scaled(duals, 1.0 / self.infeasibility(combination))),
+            Penalty::L2 => self.dual_loss(duals) - self.penalty_of(combination),
+            Penalty::L1 => self.dual_loss(&scaled(duals, 1.0 / self.infeasibility(combination))),
         };
         let mut objective = self.penalty_of(&point.coefficients) + self.total_loss(&z);
         ensure!(
@@ -231,35 +246,46 @@ impl<L: Loss> Objective<'_, L> {
         Ok(squares)
     }
 
-    /// Σ term(sample).
-    pub(super) fn sum(&self, term: impl Fn(usize) -> f64 + Sync + Copy) -> f64 {
+    /// Adds up what `batch` gives for each range of at most [`BATCH`] samples.
+    pub(super) fn sum_batches(&self, batch: impl Fn(Range<usize>) -> f64 + Sync) -> f64 {
         let (len, step) = (self.space.len(), 4 * PART / self.loss.outputs() + 1);
-        let part = |first: usize| [vectorized!(_ => sum_over(first..len.min(first + step), term))];
+        let part = |first: usize| {
+            let (end, mut total) = (len.min(first + step), 0.0);
+            vectorized!(_ => for first in (first..end).step_by(BATCH) {
+                total += batch(first..end.min(first + BATCH));
+            });
+            [total]
+        };
         parallel::sum((0..len).step_by(step), part)[0]
     }
 }
 
-/// Σ term(sample). The terms go through a local array, because the compiler vectorises their loop
-/// only if it can see that the stores change nothing else.
+/// Σ term(k) for k < `len`, which is at most [`BATCH`]. The terms go through a local array, because
+/// the compiler vectorises their loop only if it can see that the stores change nothing else.
 #[inline(always)]
-pub(super) fn sum_over(samples: Range<usize>, term: impl Fn(usize) -> f64) -> f64 {
-    let mut sums = [0.0; 8];
-    for first in samples.clone().step_by(BATCH) {
-        let (mut terms, len) = ([0.0; BATCH], BATCH.min(samples.end - first));
-        for (k, out) in terms[..len].iter_mut().enumerate() {
-            *out = term(first + k);
-        }
-        for terms in &terms.as_chunks::<8>().0[..len.div_ceil(8)] {
-            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
-        }
+#[allow(clippy::needless_range_loop, reason = "a plain range shows that k is in bounds")]
+pub(super) fn sum_batch(len: usize, mut term: impl FnMut(usize) -> f64) -> f64 {
+    assert!(len <= BATCH);
+    let (mut terms, mut sums) = ([0.0; BATCH], [0.0; 16]);
+    for k in 0..len {
+        terms[k] = term(k);
+    }
+    for terms in &terms.as_chunks::<16>().0[..len.div_ceil(16)] {
+        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
     }
     sums.iter().sum()
 }
 
-/// One sample's outputs or duals, among those of all samples.
+/// Some samples' outputs or duals, among those of all samples.
+#[inline(always)]
+pub(super) fn of_all<'v>(loss: &impl Loss, values: &'v [f64], samples: Range<usize>) -> &'v [f64] {
+    &values[samples.start * loss.outputs()..][..samples.len() * loss.outputs()]
+}
+
+/// The same for one sample.
 #[inline(always)]
 pub(super) fn of<'v>(loss: &impl Loss, values: &'v [f64], sample: usize) -> &'v [f64] {
-    &values[sample * loss.outputs()..][..loss.outputs()]
+    &values[sample * loss.outputs()..(sample + 1) * loss.outputs()]
 }
 
 /// A sample's share of the duality gap, which is never negative.

@@ -21,7 +21,9 @@ impl Space<'_> {
         let mut z = vec![0.0; self.len() * outputs];
         parallel::map((0..).step_by(len).zip(z.chunks_mut(len * outputs)), |(first, z)| {
             for (output, coefficients) in coefficients.chunks(self.width).enumerate() {
-                vectorized!(simd => for (sample, z) in (first..).zip(z.chunks_exact_mut(outputs)) {
+                let done =
+                    if outputs == 1 { self.packed_outputs(first, coefficients, z) } else { 0 };
+                vectorized!(simd => for (sample, z) in (first..).zip(z.chunks_exact_mut(outputs)).skip(done) {
                     z[output] = self.dot(simd, sample, coefficients);
                 });
             }

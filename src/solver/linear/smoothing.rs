@@ -4,8 +4,10 @@
 //! rounds each kink off over a range μ of outputs. When the smoothed problem is nearly solved, the
 //! anchors move to the maximisers and μ falls. The anchors converge to the optimal duals for any μ.
 
+use std::ops::Range;
+
 use super::Loss;
-use super::objective::{BATCH, Objective, PART, of, sum_over};
+use super::objective::{BATCH, Objective, PART, of, of_all, sum_batch, sum_over_samples};
 use crate::parallel;
 use crate::simd::{add_scaled, dot, vectorized};
 
@@ -85,14 +87,24 @@ impl Smoothing {
         moves: &[f64],
         response: &mut Response,
     ) -> f64 {
-        let (len, mu) = (PART.next_multiple_of(loss.outputs()), self.mu);
-        let parts = (0..).step_by(len).zip(response.duals.chunks_mut(len));
-        let [rate, total] = parallel::sum(parts, |(start, duals)| {
-            let span = start..start + duals.len();
-            let (mut z, anchors) = (z[span.clone()].to_vec(), &self.anchors[span.clone()]);
-            add_scaled(&mut z, length, &moves[span.clone()]);
-            let total = vectorized!(_ => respond_in_part(loss, start, mu, &z, anchors, duals));
-            [dot(duals, &moves[span]), total - dot(duals, &z)]
+        let (outputs, mu) = (loss.outputs(), self.mu);
+        let len = (4 * PART).div_ceil(outputs);
+        let parts = (0..).step_by(len).zip(response.duals.chunks_mut(len * outputs));
+        let [rate, total] = parallel::sum(parts, |(first, duals)| {
+            let (mut sums, mut moved) = ([0.0; 2], Vec::new());
+            for (first, duals) in (first..).step_by(BATCH).zip(duals.chunks_mut(BATCH * outputs)) {
+                let samples = first..first + duals.len() / outputs;
+                let [z, moves, anchors] =
+                    [z, moves, &self.anchors].map(|all| of_all(loss, all, samples.clone()));
+                z.clone_into(&mut moved);
+                add_scaled(&mut moved, length, moves);
+                duals.copy_from_slice(anchors);
+                sums[1] +=
+                    vectorized!(_ => respond_in_batch(loss, samples, mu, &moved, anchors, duals));
+                sums[0] += dot(duals, moves);
+                sums[1] -= dot(duals, &moved);
+            }
+            sums
         });
         response.loss = total;
         rate
@@ -100,11 +112,10 @@ impl Smoothing {
 
     /// How far the duals are from the anchors, in units of the objective.
     pub(super) fn distance(&self, objective: &Objective<impl Loss>, duals: &[f64]) -> f64 {
-        let (loss, anchors, mu) = (objective.loss, &self.anchors[..], self.mu);
-        objective.sum(
-            #[inline(always)]
-            move |k| proximal_term(mu / loss.cost(k), of(loss, duals, k), of(loss, anchors, k)),
-        )
+        let (anchors, mu) = (&self.anchors[..], self.mu);
+        sum_over_samples!(objective, |loss, k, duals, anchors| {
+            proximal_term(mu / loss.cost(k), duals, anchors)
+        })
     }
 
     /// Moves the anchors to duals at this `distance` from them. Unless they are converging fast
@@ -135,42 +146,26 @@ impl Smoothing {
     }
 }
 
-/// Sets `duals`, which begin at number `start`, to the response. Returns the
-/// smoothed loss without its term β·z.
+/// Turns the `duals` from the anchors into the response. Returns the smoothed loss without its term β·z.
 #[inline(always)]
-fn respond_in_part(
+fn respond_in_batch(
     loss: &impl Loss,
-    start: usize,
+    samples: Range<usize>,
     mu: f64,
     z: &[f64],
     anchors: &[f64],
     duals: &mut [f64],
 ) -> f64 {
-    let (outputs, first) = (loss.outputs(), start / loss.outputs());
-    if outputs == 1 {
-        // As in `sum_over`, a local array lets the loop vectorise.
-        for (done, duals) in (0..).step_by(BATCH).zip(duals.chunks_mut(BATCH)) {
-            let (mut betas, len) = ([0.0; BATCH], duals.len());
-            betas[..len].copy_from_slice(&anchors[done..][..len]);
-            for (k, (z, beta)) in
-                z[done..].chunks_exact(1).zip(betas[..len].chunks_exact_mut(1)).enumerate()
-            {
-                loss.respond(first + done + k, z, mu / loss.cost(first + done + k), beta);
-            }
-            duals.copy_from_slice(&betas[..len]);
-        }
-    } else {
-        duals.copy_from_slice(anchors);
-        for (sample, (z, beta)) in (first..).zip(z.chunks(outputs).zip(duals.chunks_mut(outputs))) {
-            loss.respond(sample, z, mu / loss.cost(sample), beta);
-        }
-    }
-    sum_over(
-        0..z.len() / outputs,
+    let (outputs, len, loss) = (loss.outputs(), samples.len(), &loss.part(samples));
+    let (z, anchors, duals) =
+        (&z[..len * outputs], &anchors[..len * outputs], &mut duals[..len * outputs]);
+    sum_batch(
+        len,
         #[inline(always)]
         |k| {
-            let (beta, proximal) = (of(loss, duals, k), mu / loss.cost(first + k));
-            loss.dual(first + k, beta) - proximal_term(proximal, beta, of(loss, anchors, k))
+            let (beta, proximal) = (&mut duals[k * outputs..(k + 1) * outputs], mu / loss.cost(k));
+            loss.respond(k, of(loss, z, k), proximal, beta);
+            loss.dual(k, beta) - proximal_term(proximal, beta, of(loss, anchors, k))
         },
     )
 }

@@ -10,7 +10,7 @@ use super::Design;
 use crate::control::Control;
 use crate::data::{Order, dot_products};
 use crate::error::{Result, ensure};
-use crate::simd::{Buffer, Simd, SimdBase, dot, prefetch, vectorized};
+use crate::simd::{Buffer, Simd, SimdBase, dot, prefetch, sum_lanes, vectorized};
 use crate::{memory, parallel};
 
 /// Packed rows are padded to a multiple of this length.
@@ -185,6 +185,29 @@ impl<'a> Space<'a> {
             Form::Gram(_) => coefficients[sample],
         };
         weighted + constant * coefficients[self.width - 1]
+    }
+
+    /// If the samples are packed, sets the outputs of those from `first` on, eight at a time.
+    /// Returns how many it has set.
+    pub(super) fn packed_outputs(
+        &self,
+        first: usize,
+        coefficients: &[f64],
+        z: &mut [f64],
+    ) -> usize {
+        let Form::Packed(values) = &self.form else { return 0 };
+        let (z, width) = (z.as_chunks_mut::<LANES>().0, self.width);
+        vectorized!(simd => for (z, rows) in z.iter_mut().zip(values[first * width..].chunks(LANES * width)) {
+            let mut sums = [f64x8::splat(simd, 0.0); LANES];
+            for (start, weights) in (0..width).step_by(LANES).zip(coefficients.chunks_exact(LANES)) {
+                for (k, sum) in sums.iter_mut().enumerate() {
+                    let values = f64x8::from_slice(simd, &rows[k * width + start..][..LANES]);
+                    *sum += values * f64x8::from_slice(simd, weights);
+                }
+            }
+            *z = sum_lanes(sums);
+        });
+        z.len() * LANES
     }
 
     /// sums += factor × sample.

@@ -1,5 +1,7 @@
 //! The hinge and the ε-insensitive loss, and their squares.
 
+use std::ops::{Deref, Range};
+
 use super::loss::{Loss, Term};
 
 /// How a loss grows with the distance from its tube.
@@ -11,9 +13,9 @@ pub(crate) enum Growth {
 
 /// A loss that is zero inside a tube and grows linearly or quadratically outside: around a
 /// regression's target, or on the right side of a class's margin.
-pub(crate) struct Tube {
-    targets: Vec<f64>,
-    costs: Vec<f64>,
+pub(crate) struct Tube<Values = Vec<f64>> {
+    targets: Values,
+    costs: Values,
     /// Whether outputs beyond the target, on the side away from zero, are free of loss.
     is_one_sided: bool,
     epsilon: f64,
@@ -50,7 +52,9 @@ impl Tube {
         let scale = if mean_size > 0.0 { mean_size } else { 1.0 };
         Self { targets, costs, is_one_sided: false, epsilon, growth, scale }
     }
+}
 
+impl<Values: Deref<Target = [f64]>> Tube<Values> {
     #[inline(always)]
     fn sample(&self, index: usize) -> Sample {
         let (target, cost) = (self.targets[index], self.costs[index]);
@@ -66,10 +70,17 @@ impl Tube {
     }
 }
 
-impl Loss for Tube {
+impl<Values: Deref<Target = [f64]> + Send + Sync> Loss for Tube<Values> {
     #[inline(always)]
     fn outputs(&self) -> usize {
         1
+    }
+
+    #[inline(always)]
+    fn part(&self, samples: Range<usize>) -> impl Loss {
+        let Self { is_one_sided, epsilon, growth, scale, .. } = *self;
+        let (targets, costs) = (&self.targets[samples.clone()], &self.costs[samples]);
+        Tube { targets, costs, is_one_sided, epsilon, growth, scale }
     }
 
     #[inline(always)]
@@ -99,6 +110,19 @@ impl Loss for Tube {
         let (Sample { target, cost, .. }, beta) = (self.sample(sample), beta[0]);
         let linear = beta * target - self.epsilon * beta.abs();
         linear - if self.is_squared() { 0.25 } else { 0.0 } * beta * (beta / cost)
+    }
+
+    #[inline(always)]
+    fn bounds(&self, sample: usize, _: usize) -> [f64; 2] {
+        let Sample { lower, upper, .. } = self.sample(sample);
+        [lower, upper]
+    }
+
+    fn squared_tube(&self, sample: usize) -> Option<[f64; 2]> {
+        let Sample { target, lower, upper, .. } = self.sample(sample);
+        let low = if upper > 0.0 { target - self.epsilon } else { f64::NEG_INFINITY };
+        let high = if lower < 0.0 { target + self.epsilon } else { f64::INFINITY };
+        self.is_squared().then_some([low, high])
     }
 
     #[inline(always)]
@@ -137,7 +161,7 @@ fn larger(a: f64, b: f64) -> f64 {
 }
 
 #[inline(always)]
-fn clamp(value: f64, lower: f64, upper: f64) -> f64 {
+pub(super) fn clamp(value: f64, lower: f64, upper: f64) -> f64 {
     let raised = larger(value, lower);
     if raised < upper { raised } else { upper }
 }

@@ -4,17 +4,25 @@
 //! gradients, and solves that small problem. One pass over all the columns then gives the certificate
 //! and the next working set.
 
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use super::coordinate::Unfinished;
+use super::cost::Costs;
 use super::newton::Newton;
 use super::objective::{Objective, Point, Solution, Stopping};
 use super::smoothing::Smoothing;
 use super::space::Space;
-use super::{Design, Loss, interior};
+use super::{Design, Loss, interior, primal_descent};
 use crate::data::ColumnSet;
 use crate::error::Result;
 use crate::solver::Status;
 
 /// Each round aims at this share of the square of the gap that the last one left on all the columns.
 const GAP_SHARE: f64 = 0.1;
+/// In a round, so many epochs of descent stand for one Newton step.
+const EPOCHS_PER_STEP: u64 = 10;
+/// Descent gives up after this many iterations, even where Newton's method has no room for its Hessian.
+const MOST_EPOCHS: u64 = 20_000;
 
 /// Solves an objective whose space is in place, from the `coefficients`.
 pub(super) fn solve<L: Loss>(whole: &Objective<L>, mut coefficients: Vec<f64>) -> Result<Solution> {
@@ -29,7 +37,12 @@ pub(super) fn solve<L: Loss>(whole: &Objective<L>, mut coefficients: Vec<f64>) -
         let duals = Smoothing::new(whole, zeros, 0).response(loss, &z).duals;
         neg_gradient = whole.dual_point(&duals)?.combination;
     }
-    let mut rounds = Rounds { newton: None, is_crawling: loss.has_kinks(), iterations: 0 };
+    let mut rounds = Rounds {
+        descent_cost: loss.squared_tube(0).map(|_| 0.0),
+        newton: None,
+        is_crawling: loss.has_kinks(),
+        iterations: 0,
+    };
     let (mut best, mut steps) = (None::<Solution>, tuning.working_set_steps);
     let all_rows = Vec::from_iter(0..space.len() as u32);
     loop {
@@ -87,6 +100,8 @@ fn choose(weights: &[f64], neg_gradient: &[f64], size: usize) -> Result<ColumnSe
 
 /// What each round leaves for the next.
 struct Rounds {
+    /// What coordinate descent has cost so far; `None` if it has given up, or does not suit the loss.
+    descent_cost: Option<f64>,
     newton: Option<Newton>,
     /// Whether Newton's method makes, or would make, slow and costly progress.
     is_crawling: bool,
@@ -108,20 +123,25 @@ impl Rounds {
             (Objective { space: &space, ..*objective }, &objective.control.tuning.linear);
         let unpadded =
             |point: Point| Point { coefficients: space.unpadded(&point.coefficients), ..point };
+        let start = match self.descend(&objective, space.padded(start), steps)? {
+            Continue(reached) => reached,
+            Break((point, certificate)) => {
+                let point = unpadded(point);
+                return Ok(((point.clone(), certificate), point));
+            }
+        };
         let is_affordable = space.width <= tuning.widest_interior_point;
         let mut reached = None;
         if !(self.is_crawling && is_affordable) {
             let newton = match self.newton.take() {
-                Some(last) => last.moved(&objective, space.padded(start), self.iterations)?,
+                Some(last) => last.moved(&objective, start, self.iterations)?,
                 None => {
                     let smoothing = Smoothing::new(&objective, vec![0.0; space.len()], 0);
-                    Newton::new(&objective, space.padded(start), smoothing, self.iterations)?
+                    Newton::new(&objective, start, smoothing, self.iterations)?
                 }
             };
             let newton = self.newton.insert(newton);
-            let max_iter = objective.stopping.max_iter.min(self.iterations.saturating_add(steps));
-            let limited =
-                Objective { stopping: Stopping { max_iter, ..objective.stopping }, ..objective };
+            let limited = until(&objective, self.iterations.saturating_add(steps));
             let (point, certificate) = newton.run(&limited, is_affordable)?;
             self.iterations = certificate.iterations;
             if certificate.status != Status::Stalled || !is_affordable {
@@ -135,4 +155,39 @@ impl Rounds {
         let point = unpadded(point);
         Ok(((point.clone(), certificate), point))
     }
+
+    /// The same by coordinate descent, if that promises to be quicker. If it is not, or if it gives
+    /// up, the result is the coefficients that Newton's method should start from.
+    fn descend<L: Loss>(
+        &mut self,
+        objective: &Objective<L>,
+        coefficients: Vec<f64>,
+        steps: u64,
+    ) -> Result<ControlFlow<Solution, Vec<f64>>> {
+        let Objective { space, stopping, control, .. } = *objective;
+        let (costs, tuning) = (Costs::of(space, control), &control.tuning.linear);
+        let epochs = costs.lasso_newton() / costs.primal_epoch(space.width);
+        let Some(spent) = self.descent_cost.filter(|_| epochs > tuning.fewest_primal_epochs) else {
+            return Ok(Continue(coefficients));
+        };
+        let allowed = (tuning.primal_descent_share * costs.lasso_newton()).min(f64::MAX);
+        let (point, iterations) = (Point { coefficients, duals: Vec::new() }, self.iterations);
+        let limited =
+            until(objective, iterations.saturating_add(steps.saturating_mul(EPOCHS_PER_STEP)));
+        // Half of the iterations are kept for Newton's method.
+        let (mut left, last) = (allowed - spent, MOST_EPOCHS.min(stopping.max_iter / 2));
+        let start = Unfinished { point, iterations };
+        let outcome = primal_descent::descend(&limited, start, &mut left, last)?;
+        (self.descent_cost, self.iterations) = match &outcome {
+            Break((_, certificate)) => (Some(allowed - left), certificate.iterations),
+            Continue(reached) => (None, reached.iterations),
+        };
+        Ok(outcome.map_continue(|reached| reached.point.coefficients))
+    }
+}
+
+/// The same objective, which stops at this iteration at the latest.
+fn until<'a, L>(objective: &Objective<'a, L>, iteration: u64) -> Objective<'a, L> {
+    let max_iter = objective.stopping.max_iter.min(iteration);
+    Objective { stopping: Stopping { max_iter, ..objective.stopping }, ..*objective }
 }

@@ -34,7 +34,7 @@ impl Plan<'_> {
         let Functions { weights, intercepts, certificates } = self.functions()?;
         let shape = [weights.len(), self.task.samples.columns()];
         // The weights of empty columns are never written, so their memory is never touched.
-        let mut values: Vec<f64> = memory::zeros(shape[0] * shape[1])?;
+        let mut values: Vec<f64> = memory::sparse_zeros(shape[0] * shape[1], self.columns.len())?;
         let len = (shape[1] / 8 + 1).max(parallel::task_len(8 * shape[0]));
         parallel::map(
             (0..).step_by(len).zip(values.chunks_mut(len * shape[0])),
@@ -145,7 +145,7 @@ impl Plan<'_> {
             let cost = self.task.cost(row) * labels.class_weights[class];
             (present.partition_point(|&other| other < class), cost)
         };
-        let samples = || self.rows.iter().map(sample).collect();
+        let samples = || Vec::from_iter(self.rows.iter().map(sample));
         self.solve(1, 0.0, |_| CrammerSinger { samples: samples(), classes: present.len() })
     }
 
