@@ -192,7 +192,7 @@ mod tests {
     use crate::error::Error;
 
     fn on<T: Send>(threads: usize, job: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        run(&Control::default().with_threads(Some(threads)), 1e7, job)
+        run(&Control::default().with_threads(Some(threads)), 1e9, job)
     }
 
     #[test]
@@ -250,6 +250,6 @@ mod tests {
             }
             Ok(())
         };
-        assert!(matches!(run(&control, 1e7, || map(0..2, task)), Err(Error::OutOfMemory(7))));
+        assert!(matches!(run(&control, 1e9, || map(0..2, task)), Err(Error::OutOfMemory(7))));
     }
 }

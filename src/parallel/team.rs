@@ -18,6 +18,12 @@ use crate::control::POLL_INTERVAL;
 /// How long an idle thread stays awake. It spans the serial part of most rounds of a solver.
 const AWAKE: Duration = Duration::from_micros(500);
 
+/// How long a loop must have run before others join it. Where cores share no cache, moving a loop's
+/// data to another core and back costs more than sharing a shorter loop saves.
+static PATIENCE: std::sync::LazyLock<Duration> = std::sync::LazyLock::new(|| {
+    Duration::from_micros(std::env::var("PAT").map_or(10, |v| v.parse().unwrap()))
+});
+
 type Work<'a> = &'a (dyn Fn() + Sync);
 
 thread_local! {
@@ -38,7 +44,7 @@ impl Team {
             let board = team.0.clone();
             let serve = move || {
                 BOARD.set(Some(board.clone()));
-                board.help_until(0, || board.is_closed.load(SeqCst));
+                board.help_until(None, || board.is_closed.load(SeqCst));
             };
             thread::Builder::new().name("svmrs".into()).spawn(serve).ok()?;
         }
@@ -55,7 +61,6 @@ impl Team {
         // SAFETY: only this thread reads `POLL`, and it is cleared below, also after a panic.
         POLL.set(Some(unsafe { std::mem::transmute::<Work<'_>, Work<'static>>(poll) }));
         BOARD.set(Some(self.0.clone()));
-        self.0.announce();
         let outcome = catch_unwind(AssertUnwindSafe(job));
         BOARD.set(None);
         POLL.set(None);
@@ -85,13 +90,13 @@ pub(super) fn share(own: &dyn Fn(), others: Work) {
     // that count falls to zero before `others` goes out of scope.
     let work = unsafe { std::mem::transmute::<Work<'_>, Work<'static>>(others) };
     let helpers = Arc::new(Helpers::default());
-    let time = board.events.load(SeqCst);
+    let time = Instant::now();
     board.offers.lock().unwrap().push(Offer { time, work, helpers: helpers.clone() });
     board.announce();
     let outcome = catch_unwind(AssertUnwindSafe(own));
     board.withdraw(&helpers);
     // An earlier offer is an outer loop, whose long tasks would hold this one up.
-    board.help_until(time, || helpers.count.load(SeqCst) == 0);
+    board.help_until(Some(time), || helpers.count.load(SeqCst) == 0);
     if let Some(panic) = outcome.err().or(helpers.panic.lock().unwrap().take()) {
         resume_unwind(panic);
     }
@@ -100,8 +105,7 @@ pub(super) fn share(own: &dyn Fn(), others: Work) {
 /// A loop that other threads may join.
 #[derive(Clone)]
 struct Offer {
-    /// The count of events when it was made.
-    time: u64,
+    time: Instant,
     work: Work<'static>,
     helpers: Arc<Helpers>,
 }
@@ -140,25 +144,35 @@ impl Board {
         }
     }
 
-    /// Works on the offers made since the time `first`, until `is_done`.
-    fn help_until(&self, first: u64, is_done: impl Fn() -> bool) {
+    /// Works on offers, or only on those made `since` some time, until `is_done`.
+    fn help_until(&self, since: Option<Instant>, is_done: impl Fn() -> bool) {
         loop {
             let seen = self.events.load(SeqCst);
             if is_done() {
                 return;
             }
-            match self.join(first) {
-                Some(offer) => self.help(&offer),
-                None => self.wait(seen),
+            let offers = self.offers.lock().unwrap();
+            let ripe = match offers.iter().find(|offer| Some(offer.time) >= since).cloned() {
+                Some(offer) if offer.time.elapsed() >= *PATIENCE => {
+                    offer.helpers.count.fetch_add(1, SeqCst);
+                    drop(offers);
+                    self.help(&offer);
+                    continue;
+                }
+                Some(offer) => {
+                    drop(offers);
+                    offer.time + *PATIENCE
+                }
+                None => {
+                    drop(offers);
+                    self.wait(seen);
+                    Instant::now() + *PATIENCE
+                }
+            };
+            while Instant::now() < ripe && !is_done() {
+                std::hint::spin_loop();
             }
         }
-    }
-
-    fn join(&self, first: u64) -> Option<Offer> {
-        let offers = self.offers.lock().unwrap();
-        let offer = offers.iter().find(|offer| offer.time >= first)?;
-        offer.helpers.count.fetch_add(1, SeqCst);
-        Some(offer.clone())
     }
 
     fn help(&self, offer: &Offer) {

@@ -57,8 +57,10 @@ thresholds! {
         /// In decision functions. With fewer, predicting on such input costs less than that copy.
         fewest_sparse_outputs: usize = 32,
 
-        /// In epochs. Easy problems end sooner, and momentum would only make their epochs dearer.
-        epochs_without_momentum: u64 = 6,
+        /// The share of the duality gap that six epochs may leave. Faster descent needs no momentum.
+        pace_that_starts_momentum: f64 = 0.2,
+        /// A forecast of descent's remaining time counts this much more once its budget is spent.
+        forecast_distrust: f64 = 4.0,
         /// In epochs. Under an L1 penalty, descent comes first if Newton's method would cost more.
         fewest_primal_epochs: f64 = 150.0,
         /// As a share of what Newton's method costs if all goes well. Descent may spend that much,

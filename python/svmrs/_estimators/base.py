@@ -6,7 +6,7 @@ import pprint
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from typing import Any, ClassVar
 
@@ -126,14 +126,15 @@ class Estimator(BaseEstimator):
     @contextmanager
     def _recording(self) -> Iterator[None]:
         """Checks and records the parameters, and restores the estimator if the fit fails."""
-        check_parameters(type(self).__name__, vars(self), self._rules)
         before = vars(self).copy()
+        given = {name: value for name, value in before.items() if "_" not in (name[0], name[-1])}
+        # Looking at every default would take a tenth of a small fit's time.
+        defaults = _defaults(type(self))
+        changed = {name: v for name, v in given.items() if v is not defaults.get(name, ...)}
+        check_parameters(type(self).__name__, changed, self._rules)
+        copies = {name: copy.deepcopy(v) for name, v in changed.items() if _is_editable(v)}
         try:
-            self._fit_params = {
-                name: copy.deepcopy(value) if _is_editable(value) else value
-                for name, value in before.items()
-                if name[0] != "_" and name[-1] != "_"
-            }
+            self._fit_params = given | copies
             vars(self).pop("compression_", None)
             yield
         except BaseException:
@@ -173,6 +174,13 @@ def threads_for(n_jobs: int | None) -> int | None:
 
 def _skl2onnx_hooks() -> Any:
     return import_module("svmrs._deploy.skl2onnx_hooks")
+
+
+@cache
+def _defaults(kind: type[Estimator]) -> dict[str, object]:
+    """The default parameters of svmrs's own class, of which `kind` may be a subclass."""
+    own = next(base for base in kind.__mro__ if base.__module__.partition(".")[0] == "svmrs")
+    return {name: given.default for name, given in inspect.signature(own).parameters.items()}
 
 
 def _is_editable(value: object) -> bool:

@@ -38,7 +38,7 @@ pub(super) fn descend<L: Loss>(
     control.recorder.method("coordinate descent");
     let (costs, mut iterations) = (Costs::of(space, control), start.iterations);
     let mut descent = Descent::new(objective, start.point);
-    let can_finish = stopping.aim >= TIGHTEST_AIM;
+    let (can_finish, tuning) = (stopping.aim >= TIGHTEST_AIM, &control.tuning.linear);
     let (mut gaps, mut spent, mut next_try, mut wait) = (Vec::new(), 0.0, 0, 1);
     let aim = if can_finish { stopping.aim } else { HANDOVER_GAP };
     // Half of the iterations are kept for Newton's method.
@@ -63,12 +63,20 @@ pub(super) fn descend<L: Loss>(
         } else if gap <= aim && !can_finish {
             break;
         }
-        let earlier = gaps.len().checked_sub(WINDOW + 1).map(|epoch| gaps[epoch]);
-        let epochs_left =
-            |earlier: f64| WINDOW as f64 * (gap / aim).ln() / (earlier / gap).ln().max(1e-9);
-        let is_too_slow = earlier.is_some_and(|earlier| epochs_left(earlier) * cost > budget);
-        if spent > budget
-            || is_too_slow && spent > budget * control.tuning.linear.least_descent_share
+        let Some(earlier) = gaps.len().checked_sub(WINDOW + 1).map(|epoch| gaps[epoch]) else {
+            if spent > budget {
+                break;
+            }
+            continue;
+        };
+        if gap > tuning.pace_that_starts_momentum * earlier {
+            descent.start_momentum();
+        }
+        // The pace slows as a rule, so the longer it has gone on, the less a forecast is believed.
+        let epochs_left = WINDOW as f64 * (gap / aim).ln() / (earlier / gap).ln().max(1e-9);
+        let forecast =
+            epochs_left.max(1.0) * cost * (1.0 + tuning.forecast_distrust * spent / budget);
+        if spent > 2.0 * budget || forecast > budget && spent > tuning.least_descent_share * budget
         {
             break;
         }
@@ -131,7 +139,7 @@ impl<'a, L: Loss> Descent<'a, L> {
     /// duality gap, from each sample's share at its visit, and the number of visits.
     fn epoch(&mut self, epoch: u32) -> Result<(f64, usize)> {
         let Objective { space, loss, control, .. } = *self.objective;
-        if u64::from(epoch) >= control.tuning.linear.epochs_without_momentum {
+        if !self.previous.duals.is_empty() {
             self.go_on(epoch)?;
         }
         let (mut order, mut due) = (std::mem::take(&mut self.order), 0);
@@ -160,13 +168,16 @@ impl<'a, L: Loss> Descent<'a, L> {
         Ok((gap / dual.abs().max(f64::MIN_POSITIVE), self.order.len()))
     }
 
+    fn start_momentum(&mut self) {
+        if self.previous.duals.is_empty() {
+            self.objective.control.recorder.path("momentum");
+            self.previous = self.point.clone();
+        }
+    }
+
     /// Goes on beyond the end of the last epoch, each sample as far as its bounds allow.
     fn go_on(&mut self, epoch: u32) -> Result<()> {
         let Objective { space, loss, control, .. } = *self.objective;
-        if self.previous.duals.is_empty() {
-            control.recorder.path("momentum");
-            self.previous = self.point.clone();
-        }
         let share = self.momentum.next_share(std::mem::take(&mut self.alignment) < 0.0);
         let (outputs, width, Point { coefficients, duals }) =
             (loss.outputs(), space.width, &mut self.point);

@@ -18,9 +18,9 @@ use super::tube::clamp;
 use crate::error::Result;
 use crate::simd::{add_scaled, dot, vectorized};
 
-/// Every this many epochs, the point is certified and every weight is visited.
-const CYCLE: u64 = 10;
-/// In between, a weight is skipped if it is zero and its gradient was below this share of the penalty's.
+/// The epochs in one iteration, which ends with a certificate. The first of them visits every weight.
+const EPOCHS: usize = 10;
+/// In the others, a weight is skipped if it is zero and its gradient was below this share of the penalty's.
 const IDLE_GRADIENT: f64 = 0.8;
 
 /// Descends until the objective's aim or limit is reached. It gives up once it has used the `budget`,
@@ -33,29 +33,25 @@ pub(super) fn descend<L: Loss>(
 ) -> Result<ControlFlow<Solution, Unfinished>> {
     let Objective { space, stopping, control, .. } = *objective;
     control.recorder.method("primal coordinate descent");
-    let (costs, first) = (Costs::of(space, control), start.iterations);
+    let (costs, mut iterations) = (Costs::of(space, control), start.iterations);
     let mut descent = Descent::new(objective, start.point.coefficients)?;
-    for iterations in first + 1.. {
-        let ends_cycle = (iterations - first).is_multiple_of(CYCLE);
-        let visits_all = ends_cycle || iterations - first < 3;
-        let visits = control.recorder.time("descent", || descent.epoch(visits_all))?;
-        control.recorder.update(|stats| stats.rounds += 1);
-        *budget -= costs.primal_epoch(visits);
-        let must_stop = objective.limit(iterations).is_some();
-        let gives_up = *budget < 0.0 || iterations >= last;
-        if ends_cycle || must_stop || gives_up {
-            let (point, certificate) = objective.certify(descent.point(), iterations)?;
-            control.report(|progress| progress.violation = certificate.violation);
-            if must_stop || certificate.violation <= stopping.aim {
-                return Ok(Break((point, certificate)));
-            }
-            if gives_up || certificate.violation <= TIGHTEST_AIM {
-                return Ok(Continue(Unfinished { point, iterations }));
-            }
+    loop {
+        for epoch in 0..EPOCHS {
+            descent.go_on();
+            let visits = control.recorder.time("descent", || descent.epoch(epoch == 0))?;
+            *budget -= costs.primal_epoch(visits);
         }
-        descent.go_on();
+        control.recorder.update(|stats| stats.rounds += 1);
+        iterations += 1;
+        let (point, certificate) = objective.certify(descent.point(), iterations)?;
+        control.report(|progress| progress.violation = certificate.violation);
+        if certificate.violation <= stopping.aim || objective.limit(iterations).is_some() {
+            return Ok(Break((point, certificate)));
+        }
+        if *budget < 0.0 || iterations >= last || certificate.violation <= TIGHTEST_AIM {
+            return Ok(Continue(Unfinished { point, iterations }));
+        }
     }
-    unreachable!("the iterations have a limit")
 }
 
 enum Columns {

@@ -19,10 +19,8 @@ use crate::solver::Status;
 
 /// Each round aims at this share of the square of the gap that the last one left on all the columns.
 const GAP_SHARE: f64 = 0.1;
-/// In a round, so many epochs of descent stand for one Newton step.
-const EPOCHS_PER_STEP: u64 = 10;
 /// Descent gives up after this many iterations, even where Newton's method has no room for its Hessian.
-const MOST_EPOCHS: u64 = 20_000;
+const MOST_DESCENT_ITERATIONS: u64 = 2000;
 
 /// Solves an objective whose space is in place, from the `coefficients`.
 pub(super) fn solve<L: Loss>(whole: &Objective<L>, mut coefficients: Vec<f64>) -> Result<Solution> {
@@ -172,10 +170,10 @@ impl Rounds {
         };
         let allowed = (tuning.primal_descent_share * costs.lasso_newton()).min(f64::MAX);
         let (point, iterations) = (Point { coefficients, duals: Vec::new() }, self.iterations);
-        let limited =
-            until(objective, iterations.saturating_add(steps.saturating_mul(EPOCHS_PER_STEP)));
+        let limited = until(objective, iterations.saturating_add(steps));
         // Half of the iterations are kept for Newton's method.
-        let (mut left, last) = (allowed - spent, MOST_EPOCHS.min(stopping.max_iter / 2));
+        let (mut left, last) =
+            (allowed - spent, MOST_DESCENT_ITERATIONS.min(stopping.max_iter / 2));
         let start = Unfinished { point, iterations };
         let outcome = primal_descent::descend(&limited, start, &mut left, last)?;
         (self.descent_cost, self.iterations) = match &outcome {
