@@ -23,7 +23,7 @@ from svmrs import _core, kernels
 
 KEPT = Path(__file__).parent / "models"
 METHODS = ("predict", "decision_function", "predict_proba", "score_samples")
-ESTIMATORS = [name for name in svmrs.__all__ if hasattr(getattr(svmrs, name), "fit")]
+ESTIMATORS = [name for name in svmrs.__all__ if hasattr(getattr(svmrs, name), "to_sklearn")]
 
 X = np.repeat([[4, 0], [0, 4], [1, 1]], 6, axis=0) + np.random.RandomState(0).rand(18, 2).round(2)
 LABELS, VALUES = np.repeat(["east", "north", "home"], 6), np.sin(X[:, 0]) - X[:, 1]

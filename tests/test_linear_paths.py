@@ -48,10 +48,13 @@ def assert_optimal(model, X, y, weights=None):
 
 FEATURES = {"gram_bias": NEVER}
 NEWTON = {"descent_bias": NEVER}
+MOMENTUM = {"descent_bias": 0, "pace_that_starts_momentum": 0}
 BY_ROWS = NEWTON | {"rows_bias": 0}
 L2_PATHS = [
     ("coordinate descent", FEATURES | {"descent_bias": 0, "widest_packed_row": 0}),
     ("coordinate descent", {"gram_bias": 0, "descent_bias": 0}),
+    ("momentum", FEATURES | MOMENTUM),
+    ("momentum", {"gram_bias": 0} | MOMENTUM),
     ("packed samples", FEATURES | {"widest_packed_row": 100}),
     ("system over columns", FEATURES | NEWTON | {"columns_bias": 0}),
     ("system over rows", FEATURES | BY_ROWS),
@@ -74,14 +77,14 @@ def test_each_l2_path_finds_the_optimum(template, path, thresholds, force):
         assert_optimal(model, layout(X), y, weights)
 
 
-BY_NEWTON = {"widest_interior_point": 0}
+BY_NEWTON = NEWTON | {"widest_interior_point": 0}
 L1_PATHS = [
     ("working set of columns", {"smallest_working_set": 4}),
     ("working set of columns", BY_NEWTON | {"smallest_working_set": 4}),
     ("active set", BY_NEWTON | {"active_set_factorisations": 0}),
     ("lasso by Hessian", BY_NEWTON),
     ("lasso by columns", BY_NEWTON | {"columns_bias": 100, "widest_packed_row": 0}),
-    ("interior point", {"most_lasso_steps": 0}),
+    ("interior point", NEWTON | {"most_lasso_steps": 0}),
 ]
 
 
@@ -97,6 +100,31 @@ def test_each_l1_path_finds_the_optimum(template, path, thresholds, force):
         assert path in taken(model) or (path == "lasso by columns" and name != "csr")
         assert_optimal(model, X, y)
         assert np.count_nonzero(model.coef_) <= 45
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("scaling", [None, 2.0])
+@pytest.mark.parametrize("share", [NEVER, 0], ids=["alone", "handed over"])
+def test_primal_descent_finds_the_l1_optimum(layout, scaling, share, force):
+    force(fewest_primal_epochs=0, primal_descent_share=share, smallest_working_set=8)
+    model = LinearSVC(penalty="l1", C=2, intercept_scaling=scaling)
+    X, y = problem(model, 61, 150, 0.3)
+    X, weights = LAYOUTS[layout](X.toarray()), np.random.default_rng(0).choice([0, 1, 2.5], 61)
+    model.fit(X, y, weights)
+    assert "primal coordinate descent" in taken(model)
+    assert ("Newton" in taken(model)) == (share == 0)
+    assert_optimal(model, X, y, weights)
+
+
+def test_momentum_saves_most_epochs_of_a_hard_problem(force):
+    X, y = make_classification(300, 30, flip_y=0.1, random_state=0)
+    epochs = []
+    for pace in (0.2, NEVER):
+        force(**FEATURES, descent_bias=0, pace_that_starts_momentum=pace)
+        model = LinearSVC(loss="hinge", max_iter=100_000).fit(X, y)
+        assert model.fit_stats_["method"] == "coordinate descent"
+        epochs.append(model.n_iter_)
+    assert epochs[0] < epochs[1] / 2
 
 
 def test_classes_that_share_their_passes_get_their_own_optima(force):

@@ -91,7 +91,7 @@ GRID = {"Cs": [10, 0.1, 1], "gammas": [0.02, 0.5], "tol": 1e-7}
     ("options", "classes"),
     [
         ({}, 2),
-        ({"scoring": "roc_auc"}, 2),
+        ({"scoring": "roc_auc", "tol": 1e-9}, 2),
         ({"scoring": "f1_macro", "class_weight": "balanced"}, 4),
         ({"scoring": "top_k_accuracy"}, 4),
         ({"multi_class": "ovr", "cv": TimeSeriesSplit(3)}, 3),

@@ -117,9 +117,14 @@ def shape_of(table: Table) -> tuple[int, ...]:
 def as_sparse(matrix: Table) -> Data:
     """A CSR matrix of the kind that scikit-learn is set to return."""
     config = sklearn.get_config()  # type: ignore[attr-defined, no-untyped-call]
-    kind = sp.csr_array if config.get("sparse_interface") == "sparray" else sp.csr_matrix
+    if not isinstance(matrix, tuple):
+        # SciPy's own conversion takes longer than a small fit.
+        rows, columns = matrix.nonzero()
+        starts = rows.searchsorted(np.arange(len(matrix) + 1))
+        matrix = matrix[rows, columns], columns, starts, matrix.shape
     # Only csr_matrix narrows the indices to 32 bits where they fit, as scikit-learn's SVMs need.
-    return kind(sp.csr_matrix(matrix[:3], shape=matrix[3]) if isinstance(matrix, tuple) else matrix)
+    narrow = sp.csr_matrix(matrix[:3], shape=matrix[3])
+    return sp.csr_array(narrow) if config.get("sparse_interface") == "sparray" else narrow
 
 
 def features(estimator: Any, X: Data, *, reset: bool, keep_bytes: bool = False) -> Table:

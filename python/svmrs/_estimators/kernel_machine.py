@@ -222,9 +222,10 @@ class KernelMachine(Estimator):
         """Sets the public attributes from the model."""
         model = self._model
         vars(self).pop("support_vectors_", None)
-        vars(self).pop("dual_coef_", None)
         self.support_ = model.support()
         self.n_support_ = model.support_counts()
+        coefficients = model.dual_coefficients()
+        self.dual_coef_: Data = as_sparse(coefficients) if model.is_sparse() else coefficients
         self.intercept_ = model.intercepts()
         self.gamma_ = model.outline().gamma
         self.n_iter_: Any = model.iterations()
@@ -244,12 +245,6 @@ class KernelMachine(Estimator):
         if vectors is None:
             return self._function[1] if self._function else np.empty((0, 0))
         return as_sparse(vectors) if isinstance(vectors, tuple) else vectors
-
-    @cached_property
-    def dual_coef_(self) -> Data:
-        """Also made on first use, since a CSR matrix takes as long to make as a small fit."""
-        coefficients = self._fitted().dual_coefficients()
-        return as_sparse(coefficients) if self._model.is_sparse() else coefficients
 
     @property
     def coef_(self) -> Data:

@@ -150,56 +150,56 @@ fn put<const N: usize>(values: &[f64; N], out: &mut [f64], is_first: bool) {
 }
 
 /// Copies a rectangle less the origin, by `N` samples, then by run, then by sample. What is left of
-/// the last run is zeros, and the last `N` samples are filled up with copies.
+/// the last run is zeros, and what is left of the last `N` samples is arbitrary.
 fn pack<const N: usize>(
     blocks: Blocks,
     samples: Range<usize>,
     columns: Range<usize>,
     out: &mut Buffer<f64>,
 ) {
-    static ZEROS: [f64; SLAB] = [0.0; SLAB];
-    let Blocks { matrix, rows, origin } = blocks;
-    let origin = origin.map_or(&ZEROS[..columns.len()], |origin| &origin[columns.clone()]);
-    let steps = match matrix.order() {
-        Some(Order::Columns) => [1, matrix.rows()],
-        _ => [matrix.columns(), 1],
-    };
-    let stride = columns.len().next_multiple_of(RUN);
-    let out = out.reset(samples.len().next_multiple_of(N) * stride);
-    for (rows, out) in rows[samples].chunks(N).zip(out.chunks_mut(N * stride)) {
-        let row = |k: usize| rows[k.min(rows.len() - 1)] as usize;
-        let starts = std::array::from_fn(|k| row(k) * steps[0] + columns.start * steps[1]);
-        match matrix.values() {
-            Values::F32(values) => pack_rows::<_, N>(values, starts, steps[1], origin, out),
-            Values::F64(values) => pack_rows::<_, N>(values, starts, steps[1], origin, out),
-            Values::U8(values) => pack_rows::<_, N>(values, starts, steps[1], origin, out),
-        }
+    let out = out.reset(samples.len().next_multiple_of(N) * columns.len().next_multiple_of(RUN));
+    let blocks = Blocks { rows: &blocks.rows[samples], ..blocks };
+    match blocks.matrix.values() {
+        Values::F32(values) => pack_values::<_, N>(blocks, values, columns, out),
+        Values::F64(values) => pack_values::<_, N>(blocks, values, columns, out),
+        Values::U8(values) => pack_values::<_, N>(blocks, values, columns, out),
     }
 }
 
-/// Packs the `N` samples whose features lie at every `step` from their `starts`.
-fn pack_rows<V: Entry, const N: usize>(
+fn pack_values<V: Entry, const N: usize>(
+    Blocks { matrix, rows, origin }: Blocks,
     values: &[V],
-    starts: [usize; N],
-    step: usize,
-    origin: &[f64],
+    columns: Range<usize>,
     out: &mut [f64],
 ) {
-    let out = out.as_chunks_mut::<RUN>().0.as_chunks_mut::<N>().0;
-    let whole_runs = if step == 1 { origin.len() / RUN } else { 0 };
-    vectorized!(simd => for (sample, &start) in starts.iter().enumerate() {
-        let row = values[start..][..whole_runs * RUN].as_chunks::<RUN>().0;
-        for ((out, run), origin) in out.iter_mut().zip(row).zip(origin.as_chunks::<RUN>().0) {
-            let run = f64x8::from_fn(simd, |k| run[k].wide());
-            (run - f64x8::from_slice(simd, origin)).store_slice(&mut out[sample]);
-        }
-    });
-    if let Some(last) = out[whole_runs..].last_mut() {
-        *last = [[0.0; RUN]; N];
+    static ZEROS: [f64; SLAB] = [0.0; SLAB];
+    let origin = origin.map_or(&ZEROS[..columns.len()], |origin| &origin[columns.clone()]);
+    let ((origin, last_origin), runs) = (origin.as_chunks::<RUN>(), columns.len().div_ceil(RUN));
+    let out = out.as_chunks_mut::<RUN>().0;
+    let place = |sample: usize, run: usize| (sample / N * runs + run) * N + sample % N;
+    // Either way, the values are read in the order in which they lie.
+    if matrix.order() == Some(Order::Columns) {
+        vectorized!(simd => for (run, origin) in origin.iter().enumerate() {
+            let column = |k| &values[(columns.start + run * RUN + k) * matrix.rows()..][..matrix.rows()];
+            let columns: [_; RUN] = std::array::from_fn(column);
+            for (sample, &row) in rows.iter().enumerate() {
+                let values = f64x8::from_fn(simd, |k| columns[k][row as usize].wide());
+                (values - f64x8::from_slice(simd, origin)).store_slice(&mut out[place(sample, run)]);
+            }
+        });
+    } else {
+        vectorized!(simd => for (sample, &row) in rows.iter().enumerate() {
+            let row = values[row as usize * matrix.columns()..][columns.clone()].as_chunks::<RUN>().0;
+            for (run, (values, origin)) in row.iter().zip(origin).enumerate() {
+                let values = f64x8::from_fn(simd, |k| values[k].wide());
+                (values - f64x8::from_slice(simd, origin)).store_slice(&mut out[place(sample, run)]);
+            }
+        });
     }
-    for (k, origin) in origin.iter().enumerate().skip(whole_runs * RUN) {
-        for (out, start) in out[k / RUN].iter_mut().zip(starts) {
-            out[k % RUN] = values[start + k * step].wide() - origin;
-        }
+    for (sample, &row) in rows.iter().enumerate().filter(|_| !last_origin.is_empty()) {
+        let (mut last, first) = ([0.0; RUN], columns.end - last_origin.len());
+        matrix.row(row as usize).read_from(first, &mut last[..last_origin.len()]);
+        last.iter_mut().zip(last_origin).for_each(|(value, origin)| *value -= origin);
+        out[place(sample, runs - 1)] = last;
     }
 }

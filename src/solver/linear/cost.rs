@@ -137,7 +137,9 @@ impl<'a> Costs<'a> {
 
     /// Newton's method under an L1 penalty from start to finish, if all goes well.
     pub(super) fn lasso_newton(&self) -> f64 {
-        let exact = self.tuning.active_set_factorisations * self.factorisation(self.width);
+        // Hardly more weights than samples can be other than zero.
+        let support = self.width.min(self.samples);
+        let exact = self.tuning.active_set_factorisations * self.factorisation(support);
         10.0 * (self.hessian_update(self.samples / 4.0) + exact)
     }
 
