@@ -245,10 +245,7 @@ mod tests {
         // The caller's task ends at once, and the other goes on until it is cancelled.
         let task = |k| {
             barrier.wait();
-            while k == 1 {
-                control.check()?;
-            }
-            Ok(())
+            (0..).take_while(|_: &u64| k == 1).try_for_each(|_| control.check())
         };
         assert!(matches!(run(&control, 1e9, || map(0..2, task)), Err(Error::OutOfMemory(7))));
     }

@@ -20,9 +20,7 @@ const AWAKE: Duration = Duration::from_micros(500);
 
 /// How long a loop must have run before others join it. Where cores share no cache, moving a loop's
 /// data to another core and back costs more than sharing a shorter loop saves.
-static PATIENCE: std::sync::LazyLock<Duration> = std::sync::LazyLock::new(|| {
-    Duration::from_micros(std::env::var("PAT").map_or(10, |v| v.parse().unwrap()))
-});
+const PATIENCE: Duration = Duration::from_micros(10);
 
 type Work<'a> = &'a (dyn Fn() + Sync);
 
@@ -151,28 +149,32 @@ impl Board {
             if is_done() {
                 return;
             }
-            let offers = self.offers.lock().unwrap();
-            let ripe = match offers.iter().find(|offer| Some(offer.time) >= since).cloned() {
-                Some(offer) if offer.time.elapsed() >= *PATIENCE => {
-                    offer.helpers.count.fetch_add(1, SeqCst);
-                    drop(offers);
+            let ripe = match self.join(since) {
+                Ok(offer) => {
                     self.help(&offer);
                     continue;
                 }
-                Some(offer) => {
-                    drop(offers);
-                    offer.time + *PATIENCE
-                }
-                None => {
-                    drop(offers);
+                Err(Some(ripe)) => ripe,
+                Err(None) => {
                     self.wait(seen);
-                    Instant::now() + *PATIENCE
+                    Instant::now() + PATIENCE
                 }
             };
             while Instant::now() < ripe && !is_done() {
                 std::hint::spin_loop();
             }
         }
+    }
+
+    /// Joins the oldest such offer. If it is too young, the error is the time when it will be ripe.
+    fn join(&self, since: Option<Instant>) -> Result<Offer, Option<Instant>> {
+        let offers = self.offers.lock().unwrap();
+        let offer = offers.iter().find(|offer| Some(offer.time) >= since).ok_or(None)?;
+        if offer.time.elapsed() < PATIENCE {
+            return Err(Some(offer.time + PATIENCE));
+        }
+        offer.helpers.count.fetch_add(1, SeqCst);
+        Ok(offer.clone())
     }
 
     fn help(&self, offer: &Offer) {

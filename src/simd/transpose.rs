@@ -35,8 +35,8 @@ pub(crate) fn sum_lanes<S: Simd, V: SimdFloat<S, Element = f64>, const N: usize>
         }
     }
     let mut sums = [0.0; N];
-    for k in 0..N / V::LEN {
-        store(vectors[k], &mut sums, k);
+    for (k, &vector) in vectors.iter().enumerate().take(N / V::LEN) {
+        store(vector, &mut sums, k);
     }
     sums
 }

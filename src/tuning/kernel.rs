@@ -2,7 +2,7 @@ thresholds! {
     /// The thresholds of kernel machines. An *operation* is one multiply-add in a vector lane.
     KernelTuning {
         /// In operations. Below it, waking a thread costs more than it saves.
-        smallest_threaded_job: f64 = 1.5e7,
+        smallest_threaded_job: f64 = 2e7,
 
         /// The largest γ ‖x‖² at which RBF takes distances from norms, at half the arithmetic of
         /// differences. Beyond it they would lose more than two digits.

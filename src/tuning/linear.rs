@@ -65,7 +65,7 @@ thresholds! {
         fewest_primal_epochs: f64 = 150.0,
         /// As a share of what Newton's method costs if all goes well. Descent may spend that much,
         /// since what is hard for it is hard for Newton's method too.
-        primal_descent_share: f64 = 4.0,
+        primal_descent_share: f64 = 1.5,
 
         /// In columns. The first working set of an L1 machine has at least this many.
         smallest_working_set: usize = 64,
