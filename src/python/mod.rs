@@ -1,5 +1,6 @@
 //! The extension module `svmrs._core`. It converts, releases the GIL and maps errors.
 
+mod allocator;
 mod arrays;
 mod cluster;
 mod deploy;
