@@ -28,7 +28,7 @@ def run(line):
 
 def test_train_compress_predict_and_export(capsys):
     assert run("train -q -b 1 train model") == 0
-    assert run("compress -n 6 train model small") == 0
+    assert run("compress --no-scaling -n 6 train model small") == 0
     assert "Vectors = 6 (from " in capsys.readouterr().out
     small = svmrs.load("small")
     assert np.mean(small.predict(T) == svmrs.load_libsvm_model("model").predict(T)) > 0.95
@@ -41,11 +41,37 @@ def test_train_compress_predict_and_export(capsys):
     assert_allclose(np.loadtxt("out", skiprows=1)[:, 1:], small.predict_proba(T), rtol=1e-5)
 
     for name, expected in (("small", small), ("model", svmrs.load_libsvm_model("model"))):
-        assert run(f"export --dtype float64 {name} out.onnx") == 0
+        assert run(f"export --no-scaling --dtype float64 {name} out.onnx") == 0
         session = onnxruntime.InferenceSession("out.onnx", providers=["CPUExecutionProvider"])
         assert_array_equal(session.run(["label"], {"X": T})[0], expected.predict(T))
-    assert run("export --name tiny -n 9 model out.h") == 0
+    assert run("export --no-scaling --name tiny -n 9 model out.h") == 0
     assert "#define TINY_FEATURES 9\n" in Path("out.h").read_text()
+
+
+@pytest.mark.parametrize(("lower", "base"), [(-1, ""), (0, ""), (-1, "-z")])
+def test_a_tuned_model_is_deployed_with_its_scaling(lower, base, capsys):
+    # The second feature is constant in training, so its later values must count for nothing.
+    raw, new = (100 * (rows - X.min(axis=0)) for rows in (X, T))
+    raw[:, 1] = 7
+    svmrs.write_libsvm(raw, Y, "train", zero_based=bool(base))
+    svmrs.write_libsvm(new, Y, "test", zero_based=bool(base))
+    assert run(f"tune -l {lower} -c 1 -g 1 train test") == 0
+    expected = np.loadtxt("train.predict")
+    assert len(set(expected)) == 3
+
+    def exported(arguments):
+        assert run(f"export {base} --dtype float64 {arguments} out.onnx") == 0
+        session = onnxruntime.InferenceSession("out.onnx", providers=["CPUExecutionProvider"])
+        return session.run(["label"], {"X": new})[0]
+
+    assert run("export train.model out.onnx") == 1
+    assert "pass -r train.range" in capsys.readouterr().err
+    assert_array_equal(exported("-r train.range train.model"), expected)
+
+    assert run(f"compress {base} -n 6 -r train.range train train.model small") == 0
+    assert run(f"predict {base} test small out") == 0
+    assert np.mean(np.loadtxt("out") == expected) > 0.95
+    assert_array_equal(exported("small"), np.loadtxt("out"))
 
 
 def test_a_saved_pipeline_with_text_labels_and_an_index_0(capsys):
@@ -65,8 +91,16 @@ def test_a_saved_pipeline_with_text_labels_and_an_index_0(capsys):
     ("line", "status", "words"),
     [
         ("export model out.txt", 2, ".onnx or .h"),
-        ("export --name a-b model out.h", 1, "C identifier"),
-        ("export -n 2 model out.h", 1, "has 6 features"),
+        ("export --no-scaling --name a-b model out.h", 1, "C identifier"),
+        ("export --no-scaling -n 2 model out.h", 1, "has 6 features"),
+        ("export model out.h", 1, "pass -r FILE"),
+        ("compress train model out", 1, "pass -r FILE"),
+        ("export -r short --no-scaling model out.h", 2, "not allowed with"),
+        ("export -r short model out.h", 1, "short: it has no range for the feature 2"),
+        ("export -r zero model out.h", 1, "pass -z"),
+        ("export -r targets model out.h", 1, "scales the targets"),
+        ("export -r short saved out.h", 1, "holds its own scaling"),
+        ("compress -r short train model short", 1, "is an input"),
         ("export missing out.h", 1, "No such file"),
         ("compress -l 2 train model out", 2, "from 0 to 1"),
         ("compress train model model", 1, "is an input"),
@@ -74,6 +108,10 @@ def test_a_saved_pipeline_with_text_labels_and_an_index_0(capsys):
 )
 def test_a_mistake_is_one_line(line, status, words, capsys):
     run("train -q train model")
+    svmrs.save(svmrs.load_libsvm_model("model"), "saved")
+    Path("short").write_text("x\n-1 1\n1 0 5\n")
+    Path("zero").write_text("x\n-1 1\n0 0 5\n")
+    Path("targets").write_text("y\n0 1\n3 5\nx\n-1 1\n1 0 5\n")
     try:
         found = run(line)
     except SystemExit as exit:

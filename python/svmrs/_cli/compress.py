@@ -1,14 +1,15 @@
 """svmrs compress."""
 
 from .._bridge.parameters import SHARE, integer
-from .options import Parser, check_output
+from .options import Parser, check_output, check_scaling
 
 
 def run(arguments: list[str]) -> None:
     files = "data_file model_file output_file"
     parser = Parser("compress", files, "Replace a model's support vectors by a few free centres.")
     parser.add_argument(
-        "data_file", help="typical rows, such as the training file; any label will do"
+        "data_file",
+        help="typical rows with any labels, such as the training file; with -r, unscaled",
     )
     parser.add_argument("model_file", help="from `svmrs train`, svm-train or svmrs.save")
     parser.add_argument("output_file", help="a saved model, for `svmrs predict` or `svmrs export`")
@@ -16,10 +17,12 @@ def run(arguments: list[str]) -> None:
     parser.number("-n", "n_vectors", None, size, kind=int, rule=integer(1))
     loss = "the share of labels, or of a regression's variance, that may change"
     parser.number("-l", "max_loss", 0.01, loss, rule=SHARE)
+    parser.scaling()
     parser.zero_based()
     parser.add_argument("-q", dest="quiet", action="store_true", help="quiet")
     options = parser.parse(arguments)
-    check_output(options.output_file, options.data_file, options.model_file)
+    check_output(options.output_file, options.data_file, options.model_file, options.ranges)
+    check_scaling(options)
 
     # Help and mistakes in the options should not wait for scikit-learn's import.
     from .. import compress, save
@@ -27,7 +30,7 @@ def run(arguments: list[str]) -> None:
     from .models import read_with_data
 
     model, X, _ = read_with_data(
-        options.model_file, options.data_file, zero_based=options.zero_based
+        options.model_file, options.data_file, options.ranges, zero_based=options.zero_based
     )
     small = compress(model, X, n_vectors=options.n_vectors, max_loss=options.max_loss)
     save(small, options.output_file)

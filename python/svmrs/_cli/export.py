@@ -4,7 +4,7 @@ from pathlib import Path
 
 from .._bridge.parameters import integer
 from .._io.files import write
-from .options import Parser, check_output
+from .options import Parser, check_output, check_scaling
 
 
 def run(arguments: list[str]) -> None:
@@ -24,6 +24,7 @@ def run(arguments: list[str]) -> None:
     )
     features = "the number of features of a LIBSVM model (default: as many as its vectors use)"
     parser.number("-n", "n_features", None, features, kind=int, rule=integer(1, 2**31 - 1))
+    parser.scaling()
     parser.zero_based()
     options = parser.parse(arguments)
     suffix = Path(options.output_file).suffix
@@ -31,7 +32,8 @@ def run(arguments: list[str]) -> None:
         parser.error(
             f"the output's name must end in .onnx or .h, and {options.output_file} does not"
         )
-    check_output(options.output_file, options.model_file)
+    check_output(options.output_file, options.model_file, options.ranges)
+    check_scaling(options)
 
     # Help and mistakes in the options should not wait for scikit-learn's import.
     from .. import to_c, to_onnx
@@ -39,7 +41,10 @@ def run(arguments: list[str]) -> None:
 
     wanted = options.n_features
     model = read_estimator(
-        options.model_file, zero_based=options.zero_based, least_features=wanted or 0
+        options.model_file,
+        options.ranges,
+        zero_based=options.zero_based,
+        least_features=wanted or 0,
     )
     if wanted not in (None, width := input_width(model)):
         raise ValueError(f"{options.model_file}: the model has {width} features, and not {wanted}")

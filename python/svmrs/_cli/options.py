@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .._bridge.parameters import RULES, Rule
+from .._io.files import is_saved_model
 
 TYPES = ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR")
 
@@ -42,6 +43,13 @@ class Parser(argparse.ArgumentParser):
         text = "the first feature has the index 0, and not 1"
         self.add_argument("-z", dest="zero_based", action="store_true", help=text)
 
+    def scaling(self) -> None:
+        group = self.add_mutually_exclusive_group()
+        text = "the range file that scaled the model's training data; the result takes raw data"
+        group.add_argument("-r", dest="ranges", metavar="FILE", help=text)
+        text = "add no scaling, so the result takes the same data as the model file"
+        group.add_argument("--no-scaling", action="store_true", help=text)
+
     def running(self) -> None:
         self.number("-j", "n_jobs", None, "threads (default: every core)", kind=int, rule=_THREADS)
         self.add_argument("-q", dest="quiet", action="store_true", help="quiet")
@@ -60,6 +68,26 @@ def checked(kind: Callable[[str], Any], rule: Rule) -> Callable[[str], Any]:
         raise argparse.ArgumentTypeError(f"must be {rule.text}, not {text.strip()!r}")
 
     return convert
+
+
+def check_scaling(options: argparse.Namespace) -> None:
+    """A LIBSVM model file cannot say whether its data was scaled, so the user must.
+
+    A range file of the same name is no proof, since `train` may have replaced `tune`'s model.
+    """
+    if is_saved_model(options.model_file):
+        if options.ranges:
+            raise ValueError(
+                f"{options.model_file}: -r is for LIBSVM's model files; a saved model holds its "
+                "own scaling"
+            )
+    elif not (options.ranges or options.no_scaling):
+        beside = Path(options.model_file).with_suffix(".range")
+        raise ValueError(
+            f"{options.model_file} does not say whether its training data was scaled. If `svmrs "
+            f"tune` or `svmrs scale` scaled it, pass -r {beside if beside.is_file() else 'FILE'} "
+            "to build those ranges in. Otherwise pass --no-scaling"
+        )
 
 
 def check_output(path: str, *inputs: str | None) -> None:

@@ -59,6 +59,7 @@ def run(arguments: list[str]) -> None:
     write(outputs[0], ranges.text())
     if predicted is not None:
         write(outputs[2], report.prediction_lines(predicted))
+    lines.append(f"The model needs scaled data: pass -r {outputs[0]} to scale, compress or export")
     print(*lines, f"Wrote {', '.join(outputs)}", sep="\n")
 
 

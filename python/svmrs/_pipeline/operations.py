@@ -38,7 +38,8 @@ class Scale(NamedTuple):
         return x * self.factors.astype(x.dtype)
 
     def undo(self, x: Floats) -> Floats:
-        return x / self.factors
+        # A factor of zero gives zero for every input, so any input will do.
+        return x / np.where(self.factors == 0, 1, self.factors)
 
 
 class Clip(NamedTuple):
