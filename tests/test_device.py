@@ -15,15 +15,24 @@ import svmrs
 from devices import host, is_beside, on
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs
+from sklearn import config_context
 from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupKFold, LeaveOneOut
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from svmrs import SVC, SVCCV, SVDD, SVR, SVRCV, OneClassSVM, QuantileSVR, kernels
 from svmrs._bridge.inputs import as_table
 from svmrs._device import libraries
 from svmrs._device.device import Device
 from svmrs._device.matrix import DeviceMatrix
-from svmrs.model_selection import RFE, cross_val_score, permutation_test_score, searchlight
+from svmrs.model_selection import (
+    RFE,
+    cross_val_predict,
+    cross_val_score,
+    permutation_test_score,
+    searchlight,
+)
 
 METHODS = ("predict", "decision_function", "predict_proba", "predict_log_proba", "score_samples")
 MODELS = [
@@ -75,12 +84,23 @@ def test_a_model_of_sparse_rows_predicts_on_a_device(put, kernel):
     assert_allclose(host(model.decision_function(put(X))), model.decision_function(X))
 
 
-def test_without_float64_predictions_are_float32():
-    X, y = blobs(300, k=3)
-    model, queries = SVC().fit(X, y), on("no_float64")(X.astype(np.float32))
-    found = host(model.decision_function(queries))
-    assert found.dtype == np.float32
-    assert_allclose(found, model.decision_function(X), atol=1e-4)
+@pytest.mark.parametrize(
+    ("model", "scale", "shift"),
+    [
+        (SVC(), 1, 0),
+        (SVC(C=1e6, gamma=1e-3), 1, 0),
+        (SVC(kernel="linear"), 1, 1e6),
+        (SVC(), 1e20, 0),
+    ],
+    ids=str,
+)
+def test_without_float64_predictions_are_still_those_of_the_cpu(model, scale, shift):
+    X, y = blobs(400, sep=0.3)
+    X = (scale * X + shift).astype(np.float32)
+    model, queries = model.fit(X, y), on("no_float64")(X)
+    found = model.decision_function(queries)
+    assert is_beside(found, queries)
+    assert_array_equal(host(found), model.decision_function(X).astype(np.float32), strict=True)
     assert_array_equal(host(model.predict(queries)), model.predict(X))
 
 
@@ -151,6 +171,44 @@ def test_cross_validation_gives_the_cpu_s_scores(put):
     assert_array_equal(there[1], here[1])
 
 
+def test_plain_refits_also_run_on_the_device(put):
+    (X, y), model = blobs(80), QuantileSVR(tol=1e-8)
+    given = {"groups": np.arange(80) % 4, "params": {"sample_weight": np.linspace(0.5, 2, 80)}}
+    moved = {
+        "groups": put(given["groups"]),
+        "params": {"sample_weight": put(given["params"]["sample_weight"])},
+    }
+    for function in (cross_val_score, cross_val_predict):
+        found = function(model, put(X[:, 1:]), put(X[:, 0]), cv=GroupKFold(2), **moved)
+        expected = function(model, X[:, 1:], X[:, 0], cv=GroupKFold(2), **given)
+        assert_allclose(found, expected, atol=1e-6)
+    here, there = (permutation_test_score(model, own, y, n_permutations=2) for own in (X, put(X)))
+    assert_allclose(there[1], here[1], atol=1e-6)
+
+    def trained_there(fitted, X, y):
+        return float("device" in fitted.fit_stats_["paths"])
+
+    assert cross_val_score(model, put(X), y, scoring=trained_there).all()
+
+
+def test_an_unconverged_cross_val_predict_warns(put):
+    X, y = blobs(80)
+    with pytest.warns(ConvergenceWarning):
+        found = cross_val_predict(SVC(max_iter=5), put(X), put(y), cv=2)
+    assert (found == y).mean() > 0.6
+
+
+def test_scikit_learn_s_own_dispatch_may_be_on(monkeypatch, put):
+    pytest.importorskip("scipy", "1.14", "scikit-learn's dispatch needs SciPy 1.14")
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")
+    X, y = blobs(80)
+    for model in (SVR(), QuantileSVR()):
+        expected = cross_val_score(model, X, y, cv=2, scoring="d2_absolute_error_score")
+        with config_context(array_api_dispatch=True):
+            found = cross_val_score(model, put(X), put(y), cv=2, scoring="d2_absolute_error_score")
+        assert_allclose(found, expected, atol=1e-2)
+
+
 def test_one_matrix_at_a_time_holds_the_device_s_memory(monkeypatch, put):
     (X, y), create, alive = blobs(700), DeviceMatrix.__init__, weakref.WeakSet()
 
@@ -210,6 +268,7 @@ def test_other_kernels_are_refused_by_name(put, kernel, name):
         ("OneClassSVMCV", lambda X, y: svmrs.OneClassSVMCV().fit(X)),
         ("SupportVectorClustering", lambda X, y: svmrs.SupportVectorClustering().fit(X)),
         ("a step before", lambda X, y: SVCCV(preprocessor=StandardScaler()).fit(X, y)),
+        ("a step before", lambda X, y: cross_val_score(make_pipeline(StandardScaler(), SVDD()), X)),
         ("a choice of columns", lambda X, y: searchlight(SVC(), X, y, [[0]])),
         ("RFE", lambda X, y: RFE(SVC(kernel="linear")).fit(X, y)),
         ("l1_min_c", svmrs.l1_min_c),

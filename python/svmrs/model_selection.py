@@ -8,13 +8,14 @@ take an svmrs estimator, or a Pipeline that ends in one. Anything else gets plai
 import itertools
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+import sklearn
 from numpy.typing import NDArray
 from sklearn import model_selection as plain
 from sklearn.base import is_classifier
@@ -23,11 +24,12 @@ from sklearn.utils import check_random_state, get_tags
 from ._bridge.parameters import NONE, POSITIVE, RULES, check_parameters, integer
 from ._bridge.progress import progress_bar
 from ._bridge.records import Data, Floats, Run
-from ._estimators.base import threads_for
+from ._device.libraries import is_on_device, to_host
+from ._estimators.base import Estimator, threads_for
 from ._explain.fitted import is_sparse
 from ._selection.batch import Fold, Rows
 from ._selection.elimination import RFE
-from ._selection.engine import Engine, Grid, final_step, routes_metadata, runs_in_core
+from ._selection.engine import Engine, Grid, final_step, for_folds, routes_metadata, runs_in_core
 from ._selection.scoring import Scoring
 from ._selection.splits import folds_of, permuted_folds
 
@@ -60,7 +62,7 @@ def cross_val_score(
     arguments = dict(locals())
     engine = _engine(estimator, X, y, groups, params)
     if engine is None or not (error_score == "raise" or isinstance(error_score, Real)):
-        return plain.cross_val_score(**arguments)  # type: ignore[no-any-return]
+        return _refit(plain.cross_val_score, arguments)  # type: ignore[no-any-return]
     folds = _folds(engine, cv, groups)
     scorer = Scoring(engine, scoring, error_score=error_score)
     with _running("cross_val_score", engine, n_jobs, verbose) as run:
@@ -89,7 +91,7 @@ def cross_val_predict(
     arguments = dict(locals())
     engine = _engine(estimator, X, y, groups, params)
     if engine is None or engine.output_of(method) is None:
-        return plain.cross_val_predict(**arguments)  # type: ignore[no-any-return]
+        return _refit(plain.cross_val_predict, arguments)  # type: ignore[no-any-return]
     folds = _folds(engine, cv, groups)
     held_out = np.sort(np.concatenate([fold.held_out for fold in folds]))
     if not np.array_equal(held_out, np.arange(engine.count)):
@@ -101,7 +103,7 @@ def cross_val_predict(
                 # scikit-learn decides what a missing class or a failed fit means for each method.
                 splits = ((own.training_rows(engine.count), own.held_out) for own in folds)
                 arguments["cv"] = [(train.astype(int), test.astype(int)) for train, test in splits]
-                return plain.cross_val_predict(**arguments)  # type: ignore[no-any-return]
+                return _refit(plain.cross_val_predict, arguments)  # type: ignore[no-any-return]
             rows += [folds[number].held_out for number in numbers]
             parts.append(engine.answer(method, trials.outputs[0][0]))
     return np.concatenate(parts)[np.concatenate(rows).argsort()]
@@ -134,7 +136,7 @@ def permutation_test_score(
     if engine is None:
         if max_time is not None:
             raise ValueError("max_time needs an estimator, y and params that run in the core")
-        return plain.permutation_test_score(**arguments)  # type: ignore[no-any-return]
+        return _refit(plain.permutation_test_score, arguments)  # type: ignore[no-any-return]
     splitter = plain.check_cv(cv, engine.y, classifier=is_classifier(estimator))
     folds = folds_of(splitter, engine.X, engine.y, groups=groups)
     draws = permuted_folds(splitter, engine.X, engine.y, groups, check_random_state(random_state))
@@ -220,6 +222,18 @@ def _engine(
     prefix = "" if final_step(estimator) is estimator else f"{estimator.steps[-1][0]}__"
     weights = params.pop(f"{prefix}sample_weight", None)
     return None if params else Engine(estimator, X, y, weights)
+
+
+def _refit(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    """Calls scikit-learn's function, with any arrays of a device in a form that it can split."""
+    estimator, X = arguments["estimator"], arguments["X"]
+    if not (is_on_device(X) and isinstance(final_step(estimator), Estimator)):
+        return function(**arguments)
+    params = {name: to_host(value) for name, value in (arguments["params"] or {}).items()}
+    moved = {name: to_host(arguments[name]) for name in ("y", "groups")}
+    # With its own dispatch on, scikit-learn would refuse to split the stand-in for X.
+    with sklearn.config_context(array_api_dispatch=False):  # type: ignore[attr-defined]
+        return function(**arguments | moved | {"X": for_folds(estimator, X), "params": params})
 
 
 def _folds(engine: Engine, cv: Any, groups: Data) -> list[Fold]:

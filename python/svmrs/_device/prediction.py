@@ -14,7 +14,7 @@ from .rows import DeviceRows
 
 
 def kernel_sums(model: _core.Model, spec: KernelSpec, queries: DeviceRows) -> Floats:
-    """A row for each function and a column for each query, in the device's widest type."""
+    """A row for each function and a column for each query, in float64."""
     coefficients = sp.csr_array(as_sparse(model.coefficients()))
     totals, weights = coefficients.sum(axis=1)[:, None], model.weights()
     if weights is None:

@@ -39,7 +39,9 @@ class DeviceRows:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: NDArray[np.integer[Any]]) -> "DeviceRows":
+    def __getitem__(self, key: Any) -> "DeviceRows":
+        """Some rows, chosen as in NumPy. scikit-learn asks for them as ``X[rows, ...]``."""
+        rows = np.arange(len(self))[key]
         with self.device.working():
             part = self.device.xp.take(self.array, self.device.upload_indices(rows), axis=0)
         return DeviceRows(part)

@@ -270,7 +270,10 @@ class KernelMachine(Estimator):
         if (on_device := device_rows(X)) is not None:
             spec = on_device.check_kernel(KernelSpec.of(model.outline()), self.kernel)
             self._check_width(on_device, reset=False)
-            return model.read_sums(kernel_sums(model, spec, on_device), output, run)
+            if on_device.device.has_float64:
+                return model.read_sums(kernel_sums(model, spec, on_device), output, run)
+            # A device's float32 products have no error bound, so they can settle no row.
+            return model.predict(on_device.fetch(np.arange(len(on_device))), output, run)
         if self._function is None:
             return model.predict(features(self, X, reset=False, keep_bytes=True), output, run)
         function, support = self._function

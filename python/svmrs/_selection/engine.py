@@ -79,17 +79,21 @@ def _is_function(kernel: Any) -> bool:
     return callable(kernel) and not isinstance(kernel, Kernel)
 
 
+def for_folds(estimator: Any, X: Data) -> Data:
+    """X in a form that scikit-learn can split and score, if it is an array of another library."""
+    svm = final_step(estimator)
+    if svm is not estimator and len(estimator) > 1:
+        return on_host(X, "a step before the SVM")
+    return X if _is_function(getattr(svm, "kernel", None)) else to_host(for_scoring(X))
+
+
 class Engine:
     """Fits `estimator` on any folds of X and y. The `weights` go to its SVM, and not its steps."""
 
     def __init__(self, estimator: Any, X: Data, y: Data, weights: Data = None) -> None:
         self.estimator, self.svm = estimator, final_step(estimator)
         has_steps = self.svm is not estimator and len(estimator) > 1
-        if has_steps:
-            X = on_host(X, "a step before the SVM")
-        elif not _is_function(getattr(self.svm, "kernel", None)):
-            X = to_host(for_scoring(X))
-        self.X, self.y = indexable(X, to_host(y))
+        self.X, self.y = indexable(for_folds(estimator, X), to_host(y))
         self.count = count_rows(self.X)
         self.weights = as_weights(weights, self.count)
         self.steps = Steps(estimator[:-1]) if has_steps else None
