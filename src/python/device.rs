@@ -22,7 +22,7 @@ impl<'py> FromPyObject<'_, 'py> for PyDevice {
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         Ok(Self {
             shape: object.getattr("shape")?.extract()?,
-            has_float64: object.getattr("device")?.getattr("has_float64")?.extract()?,
+            has_float64: object.getattr("holder")?.getattr("has_float64")?.extract()?,
             object: object.to_owned().unbind(),
         })
     }

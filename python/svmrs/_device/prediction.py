@@ -36,7 +36,7 @@ def _expand(
     spec: KernelSpec, vectors: Floats, coefficients: Data, queries: DeviceRows
 ) -> tuple[Floats, Floats]:
     """The sums of the kernel's values against the vectors, and each query's K(x, x)."""
-    device, xp, (count, features) = queries.device, queries.device.xp, queries.shape
+    device, xp, (count, features) = queries.holder, queries.holder.xp, queries.shape
     functions = coefficients.shape[0]
     if not len(vectors):
         vectors, coefficients = np.zeros((1, features)), sp.csr_array((functions, 1))

@@ -30,10 +30,11 @@ class DeviceRows:
             )
         self.array, self.cache_bytes = libraries.without_gradients(X), cache_bytes
         self.shape: tuple[int, int] = int(X.shape[0]), int(X.shape[1])
-        self.device = Device(self.array)
-        if self.device.xp.isdtype(X.dtype, "complex floating"):
+        self.holder = Device(self.array)
+        """Not named `device`, which scikit-learn 1.6 would take for an array's own attribute."""
+        if self.holder.xp.isdtype(X.dtype, "complex floating"):
             raise ValueError("Complex data not supported in X")
-        with self.device.working():
+        with self.holder.working():
             self._check_finite()
 
     def __len__(self) -> int:
@@ -42,8 +43,8 @@ class DeviceRows:
     def __getitem__(self, key: Any) -> "DeviceRows":
         """Some rows, chosen as in NumPy. scikit-learn asks for them as ``X[rows, ...]``."""
         rows = np.arange(len(self))[key]
-        with self.device.working():
-            part = self.device.xp.take(self.array, self.device.upload_indices(rows), axis=0)
+        with self.holder.working():
+            part = self.holder.xp.take(self.array, self.holder.upload_indices(rows), axis=0)
         return DeviceRows(part)
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
@@ -58,7 +59,7 @@ class DeviceRows:
 
     def summaries(self) -> Floats:
         """For each row in turn: a key that equal rows share, its mean and its variance."""
-        device, xp, parts = self.device, self.device.xp, []
+        device, xp, parts = self.holder, self.holder.xp, []
         with device.working():
             factors = device.upload(np.random.default_rng(0).uniform(1, 2, (self.shape[1], 1)))
             for span in device.spans(*self.shape):
@@ -70,7 +71,7 @@ class DeviceRows:
 
     def fetch(self, rows: NDArray[np.integer[Any]]) -> NDArray[Any]:
         """An exact copy of some rows on the host."""
-        device, xp = self.device, self.device.xp
+        device, xp = self.holder, self.holder.xp
         with device.working():
             places = device.upload_indices(rows)
             parts = [
@@ -84,12 +85,12 @@ class DeviceRows:
         self, kernel: dict[str, Any], rows: Samples, segments: list[int]
     ) -> DeviceMatrix:
         some_rows = self.fetch(rows[centre_rows(len(rows))])
-        with self.device.working():
-            prepared = DeviceKernel(self.device, KernelSpec(**kernel), some_rows)
+        with self.holder.working():
+            prepared = DeviceKernel(self.holder, KernelSpec(**kernel), some_rows)
             return DeviceMatrix(prepared, self.array, rows, segments, self.cache_bytes)
 
     def _check_finite(self) -> None:
-        device, xp = self.device, self.device.xp
+        device, xp = self.holder, self.holder.xp
         if not xp.isdtype(self.array.dtype, "real floating"):
             return
         spans = device.spans(*self.shape)

@@ -137,7 +137,7 @@ class KernelMachine(Estimator):
             )
             self._function = None
             if task.device is not None:
-                task.device.device.add_counts_to(self.fit_stats_)
+                task.device.holder.add_counts_to(self.fit_stats_)
             if samples is not None:
                 support = copy.deepcopy(samples.take(self._model.support()))
                 self._function = self._fit_params["kernel"], support
@@ -270,7 +270,7 @@ class KernelMachine(Estimator):
         if (on_device := device_rows(X)) is not None:
             spec = on_device.check_kernel(KernelSpec.of(model.outline()), self.kernel)
             self._check_width(on_device, reset=False)
-            if on_device.device.has_float64:
+            if on_device.holder.has_float64:
                 return model.read_sums(kernel_sums(model, spec, on_device), output, run)
             # A device's float32 products have no error bound, so they can settle no row.
             return model.predict(on_device.fetch(np.arange(len(on_device))), output, run)

@@ -158,7 +158,7 @@ class Search(Estimator):
             folds = folds_of(splitter, engine.X, engine.y, **routed["splitter"])
             points, scores = self._explore(scoring, folds, run)
             if (on_device := getattr(engine.task, "device", None)) is not None:
-                on_device.device.add_counts_to(self.fit_stats_)
+                on_device.holder.add_counts_to(self.fit_stats_)
             scoring.report_failures(scores.size, stacklevel=4)
             self._publish(points, scores)
             best = Setting(None, self.best_params_)
