@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 WITHOUT_EXTRAS = """
 import pydoc, sys
@@ -24,3 +26,10 @@ def test_without_extras_help_works_and_their_modules_name_them():
     assert "{running}" not in shown
     assert "pip install 'svmrs[dask]'" in shown
     assert "pip install 'svmrs[plot]'" in shown
+
+
+def test_the_notices_name_every_crate_that_the_manifest_links():
+    root = Path(__file__).parents[1]
+    crates = tomllib.loads((root / "Cargo.toml").read_text("utf-8"))["dependencies"]
+    lines = (root / "THIRD-PARTY-NOTICES").read_text("utf-8").splitlines()
+    assert not set(crates) - {line.split(" ")[0] for line in lines}, "run `make notices`"
