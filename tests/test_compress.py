@@ -191,12 +191,36 @@ def test_far_rows_stay_outliers():
 
 def test_it_says_so_when_it_cannot():
     random = np.random.default_rng(0)
-    table = random.normal(size=(120, 5))
-    model = SVC(gamma=3, C=10).fit(table, random.integers(2, size=120))
+    table = random.normal(size=(500, 5))
+    model = SVC(gamma=3, C=10).fit(table[:120], random.integers(2, size=120))
     with pytest.warns(UserWarning, match="no small model within max_loss=0.01"):
         kept = compress(model, table)
     assert_array_equal(kept.decision_function(table), model.decision_function(table))
     assert min(loss for _, loss in kept.compression_["trials"]) > 0.01
+
+
+def test_rows_that_cannot_show_a_loss_are_refused():
+    model = SVC().fit(X, Y)
+    with pytest.raises(ValueError, match="pass at least 500 rows"):
+        compress(model, X[:499])
+    assert loss(compress(model, X[:100], max_loss=0.05), model) < 0.1
+    for exact in (model, svmrs.SVR().fit(X, VALUES), svmrs.OneClassSVM(nu=0.1).fit(X)):
+        with pytest.raises(ValueError, match="same scale"):
+            compress(exact, 50 * X + 1000)
+
+
+def test_a_centre_does_not_gain_from_the_cut_under_tiny_kernel_values():
+    spec, table = kernels.RBF(1.0)._resolve(1.0), np.linspace(-0.2, 0.2, 400)[:, None]
+    fit = centres.Centres(slopes.Space(spec, table, Run()), goal.Values(np.maximum(table.T, 0)))
+    # From this far, the cut makes a hinge at zero, just like the target's.
+    fit.positions = np.array([[np.sqrt(30)]], np.float32)
+    fit._objective([fit.positions, fit.first_aims])
+    vectors, coefficients, _ = fit.expansion()
+    assert_allclose(
+        coefficients @ _core.gram(spec, vectors, table, Run()),
+        coefficients @ fit.space.values(fit.positions).table,
+        atol=1e-4,
+    )
 
 
 def test_wide_sparse_rows_are_not_made_dense():

@@ -18,6 +18,7 @@ from .column_selector import ColumnSelector
 from .operations import Clip, Impute, Normalize, Operation, Project, Scale, Select, Shift
 
 _Operations: TypeAlias = Iterator[Operation]
+_OTHER_WAYS = "Store such a pipeline with pickle, or export it with skl2onnx."
 
 
 class UnknownStepError(TypeError):
@@ -53,7 +54,7 @@ def _reader(step: Any) -> Callable[[Any], _Operations]:
     known = ", ".join(kind.__name__ for kind in _READERS if kind is not ColumnSelector)
     raise UnknownStepError(
         f"the pipeline's step {type(step).__name__} is not one that svmrs can carry; those are "
-        f"{known} and the feature selectors"
+        f"{known} and the feature selectors. {_OTHER_WAYS}"
     )
 
 
@@ -137,7 +138,7 @@ def _column_transformer(step: Any) -> _Operations:
         if len(positions) and (not is_passthrough(inner) or step.transformer_weights):
             raise UnknownStepError(
                 "svmrs can carry a ColumnTransformer that only selects columns, but this one "
-                f"changes those of {name!r} ({type(inner).__name__})"
+                f"changes those of {name!r} ({type(inner).__name__}). {_OTHER_WAYS}"
             )
         kept.append(positions)
     yield Select(np.concatenate(kept), step.n_features_in_)

@@ -125,6 +125,8 @@ def _with_centres(fitted: Fitted, X: Data, n_vectors: int | None, max_loss: floa
     classes = classes_of(fitted)
     rows, bare = split_rows(fitted, X, n_vectors), without_names(fitted)
     search = Search(bare, rows, None if classes is None else classes.present)
+    if n_vectors is None:
+        search.check_rows_can_judge(max_loss)
     trial = search.within(max_loss) if n_vectors is None else search.of_size(n_vectors)
     measured: dict[str, Any] = {
         "n_held_out": rows.held_out.shape[0],

@@ -12,6 +12,9 @@ from .slopes import Singles, Space
 
 _RIDGE = 1e-6
 """Keeps the coefficients moderate, so that float32 can still evaluate the result."""
+_FAINT = 1e-10
+"""A centre fades away if its kernel values fall below this. `Space` cuts values off at about 1e-13,
+and a huge coefficient would otherwise fit that cut, which the real kernel does not have."""
 _FEWEST_STEPS, _MOST_STEPS = 30, 120
 _WORK = 2e10
 """The operations that one round of steps may take, which is about a second. Steps are counted and
@@ -42,7 +45,7 @@ class _Regression:
         own = np.arange(len(table))
         sizes = self.gram[own, own]
         variations = sizes - (self.basis[: len(table)] @ self.roots) ** 2 / weights.sum()
-        ridges = _RIDGE * variations + 1e-10 * sizes + 1e-30
+        ridges = _RIDGE * variations + 1e-10 * sizes + _FAINT**2 * weights.sum()
         self.gram[own, own] += np.maximum(ridges, np.median(ridges))
 
     def solve(self, sums: Floats) -> Floats:

@@ -27,6 +27,8 @@ _NEAR, _LAST_EFFORT = 2.0, 3
 steps then do the work of more centres."""
 _KEPT_SHARE = 0.8
 """The share of its centres that a model keeps each time that it is pruned."""
+_FINEST_LOSS = 0.01
+"""A smaller max_loss needs no more rows than this one. On so few, no label may then change."""
 _FEWEST_CHANGES_TO_PRUNE = 10
 """If max_loss allows fewer held-out rows to change, one of the pruned models would pass by luck."""
 
@@ -95,6 +97,25 @@ class Search:
             if self._passes(trial, max_loss):
                 return self._pruned(trial, max_loss)
         return None
+
+    def check_rows_can_judge(self, max_loss: float) -> None:
+        """Refuses rows on which a useless model could show no loss."""
+        held, needed = len(self.held_out_answers), 1 / max(max_loss, _FINEST_LOSS)
+        if held < needed:
+            raise ValueError(
+                f"compress holds out a fifth of X, and {held} rows are too few to measure a loss "
+                f"of {max_loss:g}; pass at least {5 * math.ceil(needed)} rows, a larger max_loss, "
+                "or n_vectors"
+            )
+        answers = self.held_out_answers
+        # An outlier detector's typical rows may all be inliers.
+        are_inliers = self.fitted.task == "outliers" and answers[0] == 1
+        if (answers == answers[0]).all() and not are_inliers:
+            raise ValueError(
+                f"the model predicts {answers[:1].tolist()[0]!r} for all {held} held-out rows, so "
+                "they cannot show what a smaller model loses; pass typical rows of every class, "
+                "on the same scale as those that the model was fitted to"
+            )
 
     def _passes(self, trial: Trial, max_loss: float) -> bool:
         """A few held-out rows can agree by luck, so the other rows must agree too."""
