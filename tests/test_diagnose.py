@@ -37,6 +37,14 @@ def codes(model, X, y):
     return {finding.code for finding in diagnose(model.fit(X, y), X, y).findings}
 
 
+def test_a_larger_c_is_advised_only_where_it_would_change_the_model():
+    X, y = np.random.default_rng(0).normal(size=(40, 3000)), np.arange(40) % 2
+    assert codes(SVC(kernel="linear"), X, y) == set()
+    assert "many_support_vectors" in codes(SVC(kernel="linear", C=1e-5), X, y)
+    *_, finding = diagnose(SVC(C=100).fit(X, y), X, y).findings
+    assert finding.remedy == "If it fits too closely, lower gamma."
+
+
 def test_a_margin_that_can_be_read_by_eye():
     X, y = np.array([[-3.0], [-1], [1], [3], [0.5], [0.25]]), list("aabbba")
     weights = [1, 1, 1, 1, 1e-6, 1e-6]

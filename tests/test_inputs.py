@@ -142,3 +142,12 @@ def test_bad_queries_are_refused(queries, message):
     for method in (model.predict, model.decision_function):
         with pytest.raises(ValueError, match=message):
             method(queries)
+
+
+@pytest.mark.parametrize("rows", [list(X), X.tolist()], ids=["arrays", "lists"])
+def test_a_column_that_holds_a_vector_in_each_cell(rows):
+    frame = pd.DataFrame({"embedding": rows})
+    for given in (frame, frame["embedding"]):
+        with pytest.raises(ValueError, match=r"X has an array .* np\.stack"):
+            SVC().fit(given, y)
+    assert SVC().fit(np.stack(frame["embedding"]), y).n_features_in_ == X.shape[1]

@@ -300,6 +300,18 @@ def test_a_bad_neighborhood_is_named(sphere):
         ours.searchlight(SVC(), *blobs(), [[0], sphere])
 
 
+def test_a_dense_adjacency_matrix_is_not_read_as_column_numbers():
+    X, y = blobs(40, 5)
+    with pytest.raises(ValueError, match="neighborhood 0 lists a column twice"):
+        ours.searchlight(SVC(), X, y, np.eye(5, dtype=int))
+
+
+def test_groups_whose_targets_no_permutation_can_change():
+    X, subjects = blobs(40, 5)[0], np.arange(40) // 5
+    with pytest.raises(ValueError, match="no group has two different"):
+        ours.permutation_test_score(SVC(), X, subjects % 2, groups=subjects, cv=GroupKFold(4))
+
+
 @pytest.mark.parametrize(
     ("model", "columns", "options"),
     [

@@ -205,7 +205,13 @@ def _column_sets(neighborhoods: Data, width: int) -> Iterator[Rows]:
         if not is_list or (columns.astype(np.uint64) >= width).any():
             raise ValueError(
                 f"neighborhood {number} must list one or more column numbers from 0 to "
-                f"{width - 1}, got {given!r}; pass an adjacency matrix as a sparse one"
+                f"{width - 1}, got {given!r}; pass masks or an adjacency matrix as a sparse matrix"
+            )
+        # A row of a dense adjacency matrix would otherwise pass as the columns 0 and 1.
+        if len(set(columns.tolist())) < len(columns):
+            raise ValueError(
+                f"neighborhood {number} lists a column twice; pass masks or an adjacency matrix as "
+                "a sparse matrix, with scipy.sparse.csr_array"
             )
         yield columns.astype(np.uint32)
 

@@ -70,14 +70,18 @@ def _converted(X: Data, owner: object, kept: tuple[np.dtype[Any], ...]) -> Data:
             input_name="X",
         )
     except (TypeError, ValueError) as error:
-        place = _first_non_number(X)
-        if place is None:
+        problem = _first_non_number(X)
+        if problem is None:
             raise
-        raise type(error)(f"X has {place}; encode or drop that column ({error})") from error
+        raise type(error)(f"X has {problem} ({error})") from error
 
 
 def _first_non_number(X: Data) -> str | None:
+    """What and where it is, and what to do about it."""
     cells = np.asarray(X, dtype=object)
+    # Embeddings and fingerprints are often kept as one array in each cell of a column.
+    if cells.ndim == 1 and hasattr(X, "iloc") and len(cells) and np.ndim(cells[0]) == 1:
+        return "an array in each row; make them one table with np.stack(X)"
     if cells.ndim != 2:
         return None
     for name, column in zip(getattr(X, "columns", range(cells.shape[1])), cells.T, strict=True):
@@ -88,7 +92,10 @@ def _first_non_number(X: Data) -> str | None:
                 try:
                     float(cell)
                 except (TypeError, ValueError):
-                    return f"{cell!r}, which is not a number, at row {row}, column {name!r}"
+                    place = f"at row {row}, column {name!r}"
+                    if isinstance(cell, np.ndarray | list):
+                        return f"an array {place}; make that column a table with np.stack"
+                    return f"{cell!r}, which is not a number, {place}; encode or drop that column"
     return None
 
 
@@ -171,7 +178,7 @@ def as_labels(y: Data, owner: object) -> tuple[NDArray[Any], NDArray[np.uint32]]
         # np.unique hashes integers, which takes several times as long as sorting them.
         ordered = np.sort(y)
         classes = np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
-        return classes, classes.searchsorted(y).astype(np.uint32)
+        return classes, np.asarray(classes.searchsorted(y), np.uint32)
     if y.dtype.kind == "f" and not np.isfinite(y).all():
         row = np.flatnonzero(~np.isfinite(y))[0]
         raise ValueError(f"y contains {'NaN' if np.isnan(y[row]) else 'infinity'} at row {row}")

@@ -89,8 +89,12 @@ def find(
         elif model.task == "values":
             first = "raise epsilon to about the noise in y, or raise C"
         else:
-            first = "raise C"
+            # If no row violates its margin, no coefficient is held back by C.
+            first = "raise C" if margins.shortfall[rows].max() > margins.tolerance else ""
         smoother = remedies.smoother_kernel(model)
+        if not (first or smoother):
+            # This is the usual optimum of a linear kernel on more columns than rows.
+            return
         remedy = one_of(first, smoother and f"if it fits too closely, {smoother}")
         yield Finding(
             "many_support_vectors",

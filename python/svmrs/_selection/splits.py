@@ -35,6 +35,12 @@ def permuted_folds(
     """The folds of one permutation after another, drawn as scikit-learn's test draws them."""
     count = count_rows(X)
     members = [] if groups is None else _members(np.asarray(to_host(groups)))
+    targets = np.asarray(to_host(y))
+    if len(members) and all((targets[rows] == targets[rows[0]]).all() for rows in members):
+        raise ValueError(
+            "targets are permuted within each group, but no group has two different ones, so the "
+            "p-value would always be 1; permute whole groups yourself, and call cross_val_score"
+        )
     dealer = _Dealer(splitter, X, y) if _Dealer.serves(splitter) else None
     while True:
         order = np.arange(count, dtype=np.uint32)
