@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 import svmrs
 from deployed import blobs
@@ -72,6 +73,24 @@ def test_a_tuned_model_is_deployed_with_its_scaling(lower, base, capsys):
     assert run(f"predict {base} test small out") == 0
     assert np.mean(np.loadtxt("out") == expected) > 0.95
     assert_array_equal(exported("small"), np.loadtxt("out"))
+
+
+def test_predict_warns_of_raw_data_for_a_tuned_model(capsys):
+    svmrs.write_libsvm(100 * X, Y, "raw")
+    run("tune -c 1 -g 1 raw")
+    capsys.readouterr()
+    run("scale -r raw.range raw")
+    Path("scaled").write_text(capsys.readouterr().out)
+    assert run("predict scaled raw.model out") == 0
+    assert not capsys.readouterr().err
+    assert run("predict raw raw.model out") == 0
+    assert "svmrs scale -r raw.range raw" in capsys.readouterr().err
+
+
+def test_a_model_of_named_columns_takes_a_data_file_without_a_warning(capsys):
+    svmrs.save(svmrs.SVC().fit(pd.DataFrame(X).add_prefix("x"), Y), "model")
+    assert run("predict test model out") == 0
+    assert not capsys.readouterr().err
 
 
 def test_a_saved_pipeline_with_text_labels_and_an_index_0(capsys):

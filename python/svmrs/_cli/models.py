@@ -1,5 +1,6 @@
 """Models of either file format as estimators, and the data files that go with them."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,8 @@ def read_with_data(
     model_path: str, data_path: str, range_path: str | None = None, *, zero_based: bool
 ) -> tuple[Any, Data, Floats]:
     """The estimator, and a data file's X and y in a form that it takes."""
+    # A data file cannot name its columns, so the user could do nothing about this warning.
+    warnings.filterwarnings("ignore", "X does not have valid feature names")
     data = read_data(data_path)
     if data.line_with_zero and not zero_based:
         raise ValueError(f"{data_path}: line {data.line_with_zero} has an index 0; pass -z")

@@ -70,6 +70,12 @@ def checked(kind: Callable[[str], Any], rule: Rule) -> Callable[[str], Any]:
     return convert
 
 
+def ranges_beside(model_file: str) -> str | None:
+    """The range file that `tune` would have written with this model, if there is one."""
+    path = Path(model_file).with_suffix(".range")
+    return str(path) if path.is_file() else None
+
+
 def check_scaling(options: argparse.Namespace) -> None:
     """A LIBSVM model file cannot say whether its data was scaled, so the user must.
 
@@ -82,10 +88,10 @@ def check_scaling(options: argparse.Namespace) -> None:
                 "own scaling"
             )
     elif not (options.ranges or options.no_scaling):
-        beside = Path(options.model_file).with_suffix(".range")
+        ranges = ranges_beside(options.model_file) or "FILE"
         raise ValueError(
             f"{options.model_file} does not say whether its training data was scaled. If `svmrs "
-            f"tune` or `svmrs scale` scaled it, pass -r {beside if beside.is_file() else 'FILE'} "
+            f"tune` or `svmrs scale` scaled it, pass -r {ranges} "
             "to build those ranges in. Otherwise pass --no-scaling"
         )
 

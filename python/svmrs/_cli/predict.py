@@ -6,9 +6,10 @@ from argparse import Namespace
 import numpy as np
 
 from .._bridge.records import Floats, Run
+from .._core import DataFile
 from .._io.files import is_saved_model, read_data, read_model, write
 from . import report
-from .options import Parser, check_output
+from .options import Parser, check_output, ranges_beside
 
 
 def run(arguments: list[str]) -> None:
@@ -72,6 +73,7 @@ def _with_libsvm_model(options: Namespace) -> None:
         raise ValueError(f"{options.model_file}: -b 1 needs an SVC or SVR trained with -b 1")
     if calibrated and not options.probability and not options.quiet:
         warnings.warn("the model has probabilities, which -b 1 would use", stacklevel=1)
+    _warn_if_unscaled(data, options)
 
     def predict(output: str) -> Floats:
         return model.predict(data.table(outline.width), output, Run(options.n_jobs))
@@ -90,3 +92,16 @@ def _with_libsvm_model(options: Namespace) -> None:
         if options.probability and regression:
             print(f"target = prediction + Laplace noise with sigma={extras.laplace_scale:g}")
         print(report.test_score(data.labels, predicted, regression=regression))
+
+
+def _warn_if_unscaled(data: DataFile, options: Namespace) -> None:
+    """A model from `tune` needs scaled data, whose values by default lie between −1 and 1."""
+    ranges = ranges_beside(options.model_file)
+    # New rows may pass the training ranges, but most of them do not by this much.
+    far = np.flatnonzero(np.abs(data.values) > 2)
+    if ranges and 2 * len(np.unique(data.starts.searchsorted(far, "right"))) > len(data.labels):
+        warnings.warn(
+            f"{options.test_file} does not look scaled. If the model is from `svmrs tune`, first "
+            f"run `svmrs scale -r {ranges} {options.test_file}`",
+            stacklevel=1,
+        )
