@@ -50,6 +50,15 @@ def test_layouts_agree(layout):
     assert_array_equal(SVC(gamma=0.01).fit(given, y).decision_function(given), expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("rows", [2, 64, 149])
+def test_wide_queries_in_column_order_give_the_same_bits(dtype, rows):
+    samples = np.random.default_rng(0).normal(size=(149, 75)).astype(dtype)
+    model = SVC().fit(samples, np.arange(149) % 3)
+    for method in (model.predict, model.decision_function):
+        assert_array_equal(method(np.asfortranarray(samples[:rows])), method(samples[:rows]))
+
+
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 def test_very_wide_data_stays_sparse(kernel):
     narrow = sp.random_array((300, 200), density=0.05, random_state=0, format="csr")

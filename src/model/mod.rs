@@ -8,6 +8,7 @@ mod kernel_sums;
 mod linear;
 mod predict;
 mod renumber;
+mod row_order;
 mod sparse_queries;
 mod steps;
 

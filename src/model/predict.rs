@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 use super::kernel_sums::KernelSums;
 use super::linear::linear_decisions;
+use super::row_order::in_row_order;
 use super::{Basis, Classes, DecisionFunction, Model};
 use crate::calibration::Sigmoid;
 use crate::control::Control;
@@ -263,7 +264,7 @@ impl Job<'_> {
         }
         let exactly = |queries: Subset, out: &mut [f64]| {
             let packed = sums.exact(&expansion.vectors, self.control)?;
-            self.for_each_panel(queries, out, |panel, table, scratch, out| {
+            self.for_each_panel_by_rows(queries, out, |panel, table, scratch, out| {
                 sums.evaluate(packed, panel, table, scratch, self.control)?;
                 self.read(table, out)
             })
@@ -277,7 +278,7 @@ impl Job<'_> {
         // Where most labels are too close to call, as at a large C, the screen is given up.
         let surplus_of_close_calls = AtomicIsize::new(0);
         out.fill(f64::NAN);
-        self.for_each_panel(queries, out, |panel, table, scratch, out| {
+        self.for_each_panel_by_rows(queries, out, |panel, table, scratch, out| {
             if surplus_of_close_calls.load(Relaxed) < PANEL as isize {
                 let mut with_weighted = vec![0.0; table.len() + panel.len()];
                 sums.evaluate(packed, panel, &mut with_weighted, scratch, self.control)?;
@@ -394,6 +395,22 @@ impl Job<'_> {
             },
         )?;
         Ok(())
+    }
+
+    /// The same for `work` that reads whole rows, which it gets in row order if they are wide.
+    fn for_each_panel_by_rows<T: Real>(
+        &self,
+        queries: Subset,
+        out: &mut [f64],
+        work: impl Fn(Subset, &mut [f64], &mut Scratch<T>, &mut [f64]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        if queries.matrix.columns() < self.control.tuning.kernel.narrowest_transposed_queries {
+            return self.for_each_panel(queries, out, work);
+        }
+        self.for_each_panel(queries, out, |panel, table, scratch, out| match in_row_order(panel)? {
+            Some(copy) => work(copy.subset(&copy.row_numbers()), table, scratch, out),
+            None => work(panel, table, scratch, out),
+        })
     }
 
     fn add_intercepts(&self, sums: &mut [f64], lanes: usize) {

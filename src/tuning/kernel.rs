@@ -104,6 +104,8 @@ thresholds! {
         /// packing of one feature of a query. They choose how sparse queries meet dense vectors.
         sparse_product_cost: usize = 12,
         feature_packing_cost: usize = 24,
+        /// In columns. From here on, column-ordered queries are transposed a panel at a time.
+        narrowest_transposed_queries: usize = 32,
         /// In operations: packing a query and reading its result, which takes about 13 ns.
         query_cost: usize = 600,
         /// What an operation of a kernel model's prediction counts toward `smallest_threaded_job`.
