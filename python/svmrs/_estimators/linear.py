@@ -24,7 +24,7 @@ from .._bridge.inputs import (
     shape_of,
 )
 from .._bridge.parameters import BOOLEAN, NONE, POSITIVE, RULES, check_parameters, one_of
-from .._bridge.records import Data, Floats, LabelSpec, LinearTask, Run
+from .._bridge.records import Data, Floats, LabelSpec, LinearTask, Run, Table
 from .._bridge.several_targets import has_several_targets, several_labels, several_values
 from .._device.rows import on_host
 from .._migrations import linear_certificate
@@ -139,7 +139,9 @@ class LinearMachine(Estimator):
 
     def _core_model(self) -> _core.Model:
         weights = as_table(self.coef_ if self.coef_.ndim == 2 else self.coef_[None])
-        intercepts = (np.zeros(shape_of(weights)[0]) + self.intercept_).tolist()
+        return self._core_model_of(weights, np.zeros(shape_of(weights)[0]) + self.intercept_)
+
+    def _core_model_of(self, weights: Table, intercepts: Floats) -> _core.Model:
         given = self._fit_params
         certificate = vars(self).get("_certificate") or linear_certificate(self)
         sigmoids = (
@@ -147,7 +149,7 @@ class LinearMachine(Estimator):
         )
         return _core.linear_model(
             weights,
-            intercepts,
+            intercepts.tolist(),
             given["C"],
             given.get("epsilon"),
             certificate,
@@ -252,8 +254,10 @@ class LinearSVC(CalibratedMixin, LinearMachine):
         return tags
 
     def _probabilities(self, X: Data) -> Floats:
-        table = features(self, X, reset=False)
-        return self._core_model().predict(table, "probabilities", self._run())
+        # A model would copy the weights, so one that has none reads the decision values.
+        zeros = np.zeros(len(self.probA_))
+        reader, decisions = self._core_model_of(zeros[:, None], zeros), self._decisions(X)
+        return reader.read_sums(np.atleast_2d(decisions.T), "probabilities", self._run())
 
     def decision_function(self, X: Data) -> Floats:
         """Return (n_samples,) values, positive for the second of two classes, or one a class."""
