@@ -91,10 +91,11 @@ def shapley_values(
 
     if fitted.kernel == "linear":
         normals, offsets = fitted.hyperplanes(), dense(rows) - weights @ others
-        values = np.empty((len(offsets), players, len(normals)))
-        for machine, normal in enumerate(normals):
-            gather = sp.csr_array((normal, (np.arange(width), owners)), shape=(width, players))
-            values[:, :, machine] = offsets @ gather
+        by_machine = normals[:, None] * offsets
+        if fitted.steps:
+            gather = sp.csr_array((np.ones(width), (np.arange(width), owners)), (width, players))
+            by_machine = np.array([own @ gather for own in by_machine])
+        values: Floats = np.moveaxis(by_machine, 0, -1)
     else:
         values = _rbf(fitted, rows, others[weights > 0], weights[weights > 0], players, owners)
     if values.shape[2] == 1:
