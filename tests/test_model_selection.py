@@ -1,6 +1,7 @@
 """svmrs.model_selection gives what scikit-learn's functions give with plain refits."""
 
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -15,14 +16,18 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import RidgeClassifier
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, StratifiedKFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from svmrs import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from svmrs import SVC, SVDD, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, QuantileSVR
 from svmrs import model_selection as ours
 from svmrs._bridge.records import Run
+from svmrs._explain.fitted import Fitted
+from svmrs._selection import metrics
 from svmrs._selection.batch import Batch, run_batch
 from svmrs._selection.engine import Engine
+from svmrs._selection.importance import RefitRanker
 from svmrs._selection.splits import folds_of
 
 TIGHT = {"tol": 1e-8}
@@ -35,6 +40,7 @@ MODELS = [
     NuSVC(class_weight="balanced", **TIGHT),
     SVR(**TIGHT),
     NuSVR(kernel="linear", **TIGHT),
+    QuantileSVR(quantile=0.8, **TIGHT),
     LinearSVC(class_weight="balanced", tol=1e-12),
     LinearSVR(loss="squared_epsilon_insensitive", epsilon=0.1, tol=1e-12),
 ]
@@ -90,6 +96,70 @@ def test_every_scorer_agrees(scoring, no_refits):
         plain.cross_val_score(model, frame, y, scoring=scoring),
         atol=1e-6,
     )
+
+
+@pytest.mark.parametrize("name", [name for name in metrics.FOR_CLASSES if name])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_quick_metric_is_right_or_declines(name, weighted):
+    metric, scorer, random = metrics.FOR_CLASSES[name], get_scorer(name), np.random.default_rng(0)
+    classes, sizes = 4 if metric.suits(np.arange(4)) else 2, np.array([1, 2, 3, 4, 6, 9, 40])
+    truth, found = np.split(random.integers(classes, size=(4, sizes.sum())), [1])
+    weights = random.integers(3, size=sizes.sum()) / 3 if weighted else np.ones(sizes.sum())
+    found = found + random.integers(3, size=found.shape) * metric.reads_decisions
+    with np.errstate(all="ignore"):
+        scores = metric.scores(metrics.HeldOut(truth[0], weights, sizes), found.astype(float))
+    assert np.isfinite(scores[:, -1]).all() != (weighted and metric.reads_decisions)
+    for setting, fold in np.argwhere(np.isfinite(scores)):
+        span = slice(sizes[:fold].sum(), sizes[: fold + 1].sum())
+        with warnings.catch_warnings(action="ignore" if name == "balanced_accuracy" else "error"):
+            expected = scorer._score_func(
+                truth[0, span], found[setting, span], sample_weight=weights[span], **scorer._kwargs
+            )
+        assert scores[setting, fold] == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("labels", [(0, 1), (-1.0, 1.0), (False, True), (1, 2)])
+@pytest.mark.parametrize("scoring", ["f1", "average_precision"])
+def test_the_positive_class_is_the_label_one(labels, scoring):
+    X, y = blobs(90, sep=0.5)
+    found, expected = (
+        own.cross_val_score(SVC(**TIGHT), X, np.array(labels)[y], scoring=scoring)
+        for own in (ours, plain)
+    )
+    assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplace", "linear"])
+@pytest.mark.parametrize("cv", [3, LeaveOneOut()])
+def test_a_ball_has_the_decisions_of_refits(kernel, cv, monkeypatch):
+    X, model = blobs(40)[0], SVDD(kernel=kernel, nu=0.31, **TIGHT)
+    expected = plain.cross_val_predict(model, X, cv=cv, method="decision_function")
+    if kernel != "linear":
+        monkeypatch.setattr(SVDD, "fit", lambda *_: pytest.fail("a plain refit"))
+    found = ours.cross_val_predict(model, X, cv=cv, method="decision_function")
+    assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("form", "constant", "is_quick"),
+    [
+        (np.asarray, 0.0, True),
+        (np.float32, 2.0, True),
+        (pd.DataFrame, 2.0, True),
+        (lambda X: (10 * X).astype(int), 2.0, True),
+        (np.asarray, 0.1, False),
+    ],
+)
+def test_standardising_gives_what_the_scaler_would(form, constant, is_quick, monkeypatch):
+    X, y = blobs(60, 4)
+    # One row differs in the last column, which is therefore constant in one fold.
+    X = form(np.column_stack([X * [1, 10, 100, 1] + 5, constant + (np.arange(60) == 7)]))
+    model, method = make_pipeline(StandardScaler(), SVC(**TIGHT)), "decision_function"
+    expected = plain.cross_val_predict(model, X, y, method=method)
+    fits, fit = [], StandardScaler.fit
+    monkeypatch.setattr(StandardScaler, "fit", lambda *given: fits.append(1) or fit(*given))
+    assert_allclose(ours.cross_val_predict(model, X, y, method=method), expected, atol=1e-6)
+    assert len(fits) == (not is_quick)
 
 
 def test_other_forms_of_samples(no_refits):
@@ -185,9 +255,9 @@ def test_a_permutation_test_draws_the_same_permutations(model, options, no_refit
 
 
 def test_steps_that_ignore_y_are_fitted_once_for_each_fold(monkeypatch):
-    fits, fit = [], StandardScaler.fit
-    monkeypatch.setattr(StandardScaler, "fit", lambda *given: fits.append(1) or fit(*given))
-    ours.permutation_test_score(make_pipeline(StandardScaler(), SVC()), *blobs(), cv=KFold(3))
+    fits, fit = [], MinMaxScaler.fit
+    monkeypatch.setattr(MinMaxScaler, "fit", lambda *given: fits.append(1) or fit(*given))
+    ours.permutation_test_score(make_pipeline(MinMaxScaler(), SVC()), *blobs(), cv=KFold(3))
     assert len(fits) == 3
 
 
@@ -350,3 +420,23 @@ def test_nonlinear_elimination_follows_the_dual_objective(kernel):
     )
     least = np.argmax([beta @ gram(kernel, own, own, 0.2, 2) @ beta for own in without])
     assert ours.RFE(model, n_features_to_select=7).fit(X, y).ranking_.argmax() == least
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly", lambda A, B: gram("rbf", A, B, 0.2)])
+def test_importances_are_the_falls_in_the_dual_objective(kernel):
+    random = np.random.default_rng(0)
+    # Columns that are narrow or wide against the kernel, and full, rare or empty.
+    X = random.uniform(1, 2, (120, 9)) * [1e-3, 1, 5, 10, 20, 1, 5, 20, 0]
+    X[:, 5:] *= random.random((120, 4)) < 0.03
+    model, y = SVC(kernel=kernel, gamma=0.2, degree=2), random.integers(3, size=120)
+    ranker = RefitRanker(model, X, y, None)
+    found, fitted = ranker.importances(np.arange(9)), Fitted(ranker.model)
+    vectors, beta = ranker.model.support_vectors_, fitted.coefficients().toarray()
+
+    def objective(own):
+        return np.trace(
+            beta @ gram(kernel if kernel == "poly" else "rbf", own, own, 0.2, 2) @ beta.T
+        )
+
+    falls = [objective(vectors) - objective(vectors * (np.arange(9) != k)) for k in range(9)]
+    assert_allclose(found, falls, rtol=1e-6, atol=1e-7 if kernel == "poly" else 1e-11)

@@ -4,31 +4,37 @@ import itertools
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 import sklearn
 from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.validation import FLOAT_DTYPES, validate_data
 
-from .._bridge.inputs import as_labels, as_values, as_weights
+from .._bridge.inputs import as_labels, as_table, as_values, as_weights
 from .._bridge.parameters import check_parameters
 from .._bridge.records import Data, Floats, LinearTask, Run, ShowProgress, Task
 from .._device.libraries import to_host
 from .._device.rows import DeviceRows, for_scoring, on_host, refuse_device
 from .._estimators.classifiers import SVC, NuSVC
 from .._estimators.linear import LinearSVC, LinearSVR
-from .._estimators.one_class import OneClassSVM
-from .._estimators.regressors import SVR, NuSVR
+from .._estimators.one_class import SVDD, OneClassSVM, OutlierDetector
+from .._estimators.regressors import SVR, NuSVR, QuantileSVR
 from ..kernels import Kernel
 from .batch import Batch, Fold, Rows, Trials, run_batch
 from .splits import count_rows
-from .steps import Steps, in_place_of
+from .steps import Steps, in_place_of, standardized
 
 # A subclass may fit or predict in its own way, so only these exact types run in the core.
-_MACHINES = (SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC, LinearSVR)
+_MACHINES = (SVC, NuSVC, SVR, NuSVR, QuantileSVR, OneClassSVM, SVDD, LinearSVC, LinearSVR)
+# Under any other kernel, an SVDD's decision value has a term in K(x, x), which batches lack.
+_UNIT_DIAGONAL = ("rbf", "laplace", "bessel", "chi2")
 _FITS_THAT_REPAY_A_ROTATION = 20
 
 
@@ -68,8 +74,10 @@ def runs_in_core(estimator: Any, y: Data) -> bool:
     svm = final_step(estimator)
     if type(svm) not in _MACHINES or getattr(estimator, "transform_input", None):
         return False
-    # Steps before a kernel of the caller's may give it anything, and not only rows of numbers.
     kernel = getattr(svm, "kernel", None)
+    if type(svm) is SVDD and kernel not in _UNIT_DIAGONAL:
+        return False
+    # Steps before a kernel of the caller's may give it anything, and not only rows of numbers.
     if svm is not estimator and (kernel == "precomputed" or _is_function(kernel)):
         return False
     return y is None or (len(y.shape) if hasattr(y, "shape") else np.ndim(y)) == 1
@@ -103,6 +111,7 @@ class Engine:
         """Class numbers or values."""
         self.task: Task | LinearTask | None = None
         """The fit on all rows, if there are no steps."""
+        self._fold_task: Task | LinearTask | None = None
         self._finished, self._is_rotated = 0, False
         self.expected = 0
         """The trials that the progress bar expects, over all calls."""
@@ -113,7 +122,7 @@ class Engine:
             self.task = self.read(self.X)
         if is_classifier(self.svm):
             self.classes, self.targets = as_labels(self.y, self.svm)
-        elif type(self.svm) is not OneClassSVM:
+        elif not isinstance(self.svm, OutlierDetector):
             self.targets = as_values(self.y, self.svm)
 
     def read(self, X: Data) -> Any:
@@ -217,13 +226,33 @@ class Engine:
         if len(np.unique(rows)) == len(rows):
             # The plain refit meets the same error, and reports it as the fold's.
             with suppress(Exception):
-                X, y = self.samples(training, fold), self.labels(training, fold)
-                fitted, seen = self.steps.fit_transform(X, y)
-                unseen = fitted.transform(self.samples(fold.held_out, fold))
-                table = in_place_of(rows, [seen, unseen], self.count)
+                table = self._transformed(training, fold)
                 if np.isfinite(table.sum()):
-                    return self.read(table)  # type: ignore[no-any-return]
+                    # The folds' tasks differ only in their tables.
+                    self._fold_task = self._fold_task or self.read(table)
+                    return self._fold_task._replace(table=as_table(table))
         return None
+
+    def _transformed(self, training: Rows, fold: Fold) -> Data:
+        """A table with a place for each row, after the steps as they are fitted on this fold."""
+        assert self.steps is not None
+        if self._plain is not None and (table := standardized(self._plain, training)) is not None:
+            return table
+        X, y = self.samples(training, fold), self.labels(training, fold)
+        fitted, seen = self.steps.fit_transform(X, y)
+        unseen = fitted.transform(self.samples(fold.held_out, fold))
+        return in_place_of(np.concatenate([training, fold.held_out]), [seen, unseen], self.count)
+
+    @cached_property
+    def _plain(self) -> NDArray[Any] | None:
+        """X as an array, if it is dense and the steps do nothing but standardise it."""
+        if self.steps is None or not self.steps.standardize or sp.issparse(self.X):
+            return None
+        # The scaler's own check, which gives the type in which it would work.
+        checked: NDArray[Any] = validate_data(
+            StandardScaler(), self.X, dtype=FLOAT_DTYPES, order="C", ensure_all_finite=False
+        )
+        return checked
 
     def samples(self, rows: Rows, fold: Fold, columns: Rows | None = None) -> Data:
         """Some rows of X. A precomputed kernel keeps only the columns of the training rows."""

@@ -1,5 +1,7 @@
 """How much each remaining feature matters to a machine, round after round of an elimination."""
 
+import itertools
+import math
 import warnings
 from typing import Any, Protocol
 
@@ -18,6 +20,10 @@ from .._explain.fitted import Fitted, dense, is_sparse
 
 _LARGEST_GRAM = 4096
 """In rows. Its matrix takes 128 MB."""
+_WIDEST_FOR_SERIES = 6.0
+"""A feature's γ × range². Up to it, the series' terms cancel by at most a factor of exp(6)."""
+_SHARE_FOR_SERIES = 0.05
+"""If a smaller share of the vectors have a feature, visiting only those is quicker."""
 
 
 class Ranker(Protocol):
@@ -56,26 +62,59 @@ def _objective_changes(fitted: Fitted) -> Floats:
     Under a linear kernel that is its squared weight.
     """
     vectors, coefficients = dense(fitted.svm.support_vectors_), fitted.coefficients()
+    changes = np.zeros(fitted.svm.n_features_in_)
     if not len(vectors):
-        return np.zeros(fitted.svm.n_features_in_)
+        return changes
     pairs, run = dense(coefficients.T @ coefficients), fitted.svm._run()
 
-    def kernel(samples: Floats) -> Floats:
+    def kernel(rows: NDArray[np.intp]) -> Floats:
         if fitted.spec is None:
-            return fitted.gram(samples, *[np.arange(len(samples))] * 2)
-        return _core.gram(fitted.spec, as_table(samples), as_table(samples), run)
+            return fitted.gram(vectors, rows, np.arange(len(vectors)))
+        return _core.gram(fitted.spec, as_table(vectors[rows]), as_table(vectors), run)
 
-    whole, changes = kernel(vectors), np.zeros(vectors.shape[1])
-    for k, column in enumerate(vectors.T.copy()):
-        # RBF is a product over the features, so one is divided out at the cost of one column.
-        if fitted.kernel == "rbf" and fitted.svm.gamma_ * np.ptp(column) ** 2 < 30:
-            growth = np.expm1(fitted.svm.gamma_ * np.subtract.outer(column, column) ** 2)
-            changes[k] = -np.einsum("ij,ij,ij", pairs, whole, growth)
+    whole, left = kernel(np.arange(len(vectors))), vectors.any(axis=0)
+    terms, gamma = pairs * whole, fitted.svm.gamma_
+    # RBF is a product over the features, so one is divided out at the cost of one column. That
+    # would magnify the rounding of values near zero, if the feature has a wide range.
+    exponents = gamma * np.ptp(vectors, axis=0) ** 2 if fitted.kernel == "rbf" else changes + np.inf
+    is_full = _SHARE_FOR_SERIES * len(vectors) < np.count_nonzero(vectors, axis=0)
+    if (by_series := is_full & (exponents < _WIDEST_FOR_SERIES)).any():
+        changes[by_series] = _rbf_changes(terms, gamma**0.5 * vectors[:, by_series])
+    for k in np.flatnonzero(left & ~by_series):
+        # Only the values of rows that have the feature change. By symmetry, those against a row
+        # that lacks it count twice.
+        column = vectors[:, k].copy()
+        rows, counts = np.flatnonzero(column), np.where(column, 1.0, 2.0)
+        if exponents[k] < 30:
+            falls = terms[rows] * -np.expm1(gamma * np.subtract.outer(column[rows], column) ** 2)
         else:
             vectors[:, k] = 0
-            changes[k] = np.vdot(pairs, whole - kernel(vectors))
+            falls = pairs[rows] * (whole[rows] - kernel(rows))
             vectors[:, k] = column
+        changes[k] = falls.sum(axis=0) @ counts
     return changes
+
+
+def _rbf_changes(terms: Floats, columns: Floats) -> Floats:
+    """Σ terms[i, j] (1 − exp((x[i] − x[j])²)) for each column x, by matrix products.
+
+    With x centred and u = exp(x²), the exponential is Σ (−2)ᵖ/p! (u xᵖ)[i] (u xᵖ)[j] over the
+    powers p, so each power adds a quadratic form in the terms.
+    """
+    x = columns - (columns.max(axis=0) + columns.min(axis=0)) / 2
+    # The power 0, less the 1, is written in u − 1 so that nothing cancels.
+    excess, reach = np.expm1(x**2), 2 * (x**2).max(axis=0)
+    growth: Floats = np.einsum("ij,ij->j", excess, terms @ excess + 2 * terms.sum(axis=1)[:, None])
+    factors, left = excess + 1, np.arange(x.shape[1])
+    for power in itertools.count(1):
+        factors *= x * (2 / power) ** 0.5
+        growth[left] += (-1) ** power * np.einsum("ij,ij->j", factors, terms @ factors)
+        # The next power's size against that of the first.
+        matters = reach[left] ** power / math.factorial(power + 1) > np.finfo(float).eps
+        x, factors, left = x[:, matters], factors[:, matters], left[matters]
+        if not len(left):
+            break
+    return -growth
 
 
 class GramRanker:

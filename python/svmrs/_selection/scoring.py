@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, d2_pinball_score, make_scorer
 from sklearn.utils import _safe_indexing
 
 from .._bridge.inputs import as_weights
 from .._bridge.parameters import NONE, Rule, check_parameters
 from .._bridge.records import Data, Floats, Run
 from .._core import Certificate
+from .._estimators.regressors import QuantileSVR
 from . import metrics
 from .batch import Fold, Trials
 from .engine import Engine, Grid, Setting
@@ -43,6 +44,9 @@ class Scoring:
         in_search: bool = False,
     ) -> None:
         check_parameters("cross-validation", {"scoring": scoring}, {"scoring": SCORING})
+        if scoring is None and engine.in_core and type(engine.svm) is QuantileSVR:
+            # This is its `score`, in a form that needs only the predictions.
+            scoring = make_scorer(d2_pinball_score, alpha=engine.svm.quantile)
         self.engine, self.scorer = engine, check_scoring(engine.estimator, scoring)
         self.metadata, self.error_score = dict(metadata or {}), error_score
         self.in_search = in_search
@@ -61,9 +65,10 @@ class Scoring:
             or set(self.metadata) - {"sample_weight"}
         ):
             return None
-        metric = (metrics.FOR_VALUES if classes is None else metrics.FOR_CLASSES).get(scoring)
-        is_binary = classes is not None and len(classes) == 2
-        return None if metric and metric.reads_decisions and not is_binary else metric
+        if classes is None:
+            return metrics.FOR_VALUES.get(scoring)
+        metric = metrics.FOR_CLASSES.get(scoring)
+        return metric if metric and metric.suits(classes) else None
 
     def _methods(self) -> list[str]:
         """The methods whose results the core computes. A quick metric reads the first."""
