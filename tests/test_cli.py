@@ -229,10 +229,11 @@ def test_help(command, ours):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="devices")
-def test_train_and_predict_import_little_and_can_write_to_a_stream():
+def test_the_everyday_commands_import_little_and_can_write_to_a_stream():
     script = (
         "import sys; from svmrs._cli import main\n"
         "main('train -q train'.split()); main('predict -q test train.model /dev/stdout'.split())\n"
+        "sys.stdout = open('scaled', 'w'); main('scale train'.split()); sys.stdout.close()\n"
         "assert not {'sklearn', 'scipy', 'tqdm'} & sys.modules.keys()"
     )
     out = subprocess.run(

@@ -5,10 +5,9 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from .._bridge.records import Data, Floats
+from .._bridge.records import Data, Floats, Table
 from .._core import DataFile
 from .._io.files import are_serial_numbers, reading
 
@@ -74,8 +73,11 @@ class Ranges:
     def targets(self, data: DataFile) -> Floats:
         return _scaled(data.labels, *self.target) if self.target else data.labels
 
-    def features(self, data: DataFile) -> Data:
-        """The scaled CSR matrix, whose columns are the indices as written."""
+    def features(self, data: DataFile) -> Table:
+        """The parts of the scaled CSR matrix, whose columns are the indices as written.
+
+        Importing SciPy would take longer than scaling most files.
+        """
         count, known = len(data.labels), np.isin(data.indices, self.indices)
         shape = count, int(self.indices.max(initial=0)) + 1
         rows = np.repeat(np.arange(count), np.diff(data.starts))[known]
@@ -86,10 +88,14 @@ class Ranges:
         filled = zeros != 0
         block, inside = np.tile(zeros[filled], (count, 1)), filled[places]
         block[rows[inside], np.cumsum(filled)[places[inside]] - 1] = values[inside]
-        starts = np.arange(count + 1) * block.shape[1]
-        dense = sp.csr_array((block.ravel(), np.tile(self.indices[filled], count), starts), shape)
-        cells = rows[~inside], self.indices[places[~inside]]
-        return dense + sp.csr_array((values[~inside], cells), shape)
+        values = np.concatenate([block.ravel(), values[~inside]])
+        rows = np.concatenate([np.arange(count).repeat(block.shape[1]), rows[~inside]])
+        columns = np.concatenate(
+            [np.tile(self.indices[filled], count), self.indices[places[~inside]]]
+        )
+        order = (rows * shape[1] + columns).argsort(kind="stable")
+        order = order[values[order] != 0]
+        return values[order], columns[order], rows[order].searchsorted(np.arange(count + 1)), shape
 
     def warn_of_unknown(self, data: DataFile, name: str) -> None:
         unknown = np.setdiff1d(data.indices, self.indices)

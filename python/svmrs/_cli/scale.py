@@ -36,12 +36,10 @@ def run(arguments: list[str]) -> None:
             raise ValueError(f"{options.restore} has no range for -y; save it with -y too")
     else:
         ranges = Ranges.fit(data, (options.lower, options.upper), target)
-    X = ranges.features(data)
-    text = _core.format_data(
-        (X.data, X.indices, X.indptr, X.shape), ranges.targets(data), True, True
-    )
-    if X.nnz > 2 * len(data.values):
-        growth = f"scaling turns {len(data.values)} nonzero values into {X.nnz}"
+    table = ranges.features(data)
+    text = _core.format_data(table, ranges.targets(data), True, True)
+    if len(table[0]) > 2 * len(data.values):
+        growth = f"scaling turns {len(data.values)} nonzero values into {len(table[0])}"
         warnings.warn(f"{growth}; -l 0 keeps data without negative values sparse", stacklevel=1)
     if options.save:
         write(options.save, ranges.text())

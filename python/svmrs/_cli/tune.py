@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._bridge.parameters import FINITE, LIBSVM_KERNELS, RULES, Rule, integer
+from .._core import DataFile
 from .._io.files import integer_labels, read_data, write
 from . import report
 from .options import Parser, check_output
@@ -40,7 +42,7 @@ def run(arguments: list[str]) -> None:
     # This slow import comes last, so that mistakes in the arguments or files show at once.
     from .._io.libsvm import save_libsvm_model
 
-    search = _search(options).fit(ranges.features(data)[:, first:], data.labels)
+    search = _search(options).fit(_scaled(ranges, data)[:, first:], data.labels)
     chosen = ", ".join(f"{name} = {value:g}" for name, value in search.best_params_.items())
     score = search.best_score_
     lines = [
@@ -53,7 +55,7 @@ def run(arguments: list[str]) -> None:
     predicted = None
     if test_data is not None:
         ranges.warn_of_unknown(test_data, test)
-        predicted = search.predict(ranges.features(test_data)[:, first:])
+        predicted = search.predict(_scaled(ranges, test_data)[:, first:])
         lines.append(report.test_score(test_data.labels, predicted, regression=regression))
     save_libsvm_model(search, outputs[1], zero_based=not first)
     write(outputs[0], ranges.text())
@@ -99,6 +101,11 @@ def _numbers(text: str) -> list[float]:
 
 def _each(rule: Rule) -> Rule:
     return Rule("a list of positive numbers", lambda values: all(map(rule.accepts, values)))
+
+
+def _scaled(ranges: Ranges, data: DataFile) -> Any:
+    *parts, shape = ranges.features(data)
+    return sp.csr_array(tuple(parts), shape)
 
 
 def _search(options: Namespace) -> Any:
