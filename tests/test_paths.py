@@ -14,6 +14,7 @@ ROUNDS |= {"fewest_new_variables": 8, "fewest_kept_variables": 8}
 CACHED = ROUNDS | {"cheapest_cached_value": 0, "most_stored_rows": 0}
 STORED = {"cheapest_cached_value": 0, "stored_rows_per_operation": NEVER}
 SQUARE = {"least_saving_by_square": 0, "share_that_completes_square": 0, "square_own_share": 0}
+SYMMETRIC = {"cheapest_stored_certificate": 0, "share_that_stores_certificate": NEVER}
 # For each path: the thresholds that force it, and the parameters that it needs.
 PATHS = {
     "computed matrix": (ROUNDS | {"farthest_by_norms": 0}, {}),
@@ -27,6 +28,7 @@ PATHS = {
     "packed segment": (CACHED | {"most_new_variables": 8}, {}),
     "mirrored rows": (CACHED | {"mirrored_value_cost": 0, "most_new_variables": 8}, {}),
     "completed square": (CACHED | SQUARE, {}),
+    "symmetric certificate": (CACHED | SYMMETRIC, {}),
     "stored matrix": (ROUNDS | STORED, {"kernel": "laplace"}),
     "matrix product": (ROUNDS | STORED, {}),
     "primal matrix": (ROUNDS, {"kernel": "linear"}),
@@ -83,6 +85,16 @@ def test_each_pair_of_many_small_classes_is_optimal(template, path, thresholds, 
     model = forced(clone(template), thresholds).fit(X, y)
     assert path in model.fit_stats_["paths"]
     assert kkt_violation(model, X, y) <= model.kkt_violation_ + 1e-11 <= model.tol
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
+@pytest.mark.parametrize("template", MACHINES[:2], ids=str)
+def test_few_sparse_samples_are_multiplied_by_table(template, kernel):
+    X = sp.random(150, 6000, density=0.05, format="csr", random_state=0)
+    y = X[:, :3000].sum(axis=1).A1 > X[:, 3000:].sum(axis=1).A1
+    model = clone(template).set_params(kernel=kernel).fit(X, y)
+    assert "products by table" in model.fit_stats_["paths"]
+    assert kkt_violation(model, X, y) <= model.kkt_violation_ + 1e-11 <= 1e-8
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])

@@ -30,7 +30,7 @@ pub(crate) use interleaved::{FEATURE_BLOCK, Interleaved};
 pub use matrix::{Matrix, Order, Values};
 pub(crate) use matrix::{Subset, zeros};
 pub(crate) use mirror::{mirror_panels, mirror_triangle};
-pub(crate) use packing::{Origin, Packing, RowSize};
+pub(crate) use packing::{Origin, Packing, RowSize, common_columns};
 pub(crate) use row::Row;
 pub(crate) use sparse::{SparsePanel, SparseRows};
 pub use summary::RowSummary;

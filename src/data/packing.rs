@@ -36,8 +36,6 @@ pub(crate) enum Packing {
     Sparse {
         /// Their number in a typical sample.
         nonzeros: usize,
-        /// The ascending columns that are used often enough to be multiplied as whole vectors.
-        common: Vec<u32>,
         /// The origin's few nonzero columns, ascending, with their values.
         offsets: Vec<(u32, f64)>,
     },
@@ -64,9 +62,8 @@ impl Packing {
         let nonzeros = nonzeros.iter().sum::<usize>() / count + 1;
         let centred = origin == Origin::Central;
         if width > 32 && (nonzeros as f64) < SPARSE_DENSITY * width as f64 {
-            let counted = spaced(Subset { matrix, rows }, COUNTED_ROWS.min(rows.len()));
             let offsets = if centred { offset_columns(&surveyed) } else { Vec::new() };
-            return Self::Sparse { nonzeros, common: common_columns(&counted, width), offsets };
+            return Self::Sparse { nonzeros, offsets };
         }
         let mut origin = vec![0.0; width];
         if centred {
@@ -166,7 +163,10 @@ fn offset_columns(rows: &[Row]) -> Vec<(u32, f64)> {
     offsets
 }
 
-fn common_columns(rows: &[Row], width: usize) -> Vec<u32> {
+/// The ascending columns of sparse samples that are used often enough to be multiplied as whole vectors.
+pub(crate) fn common_columns(samples: Subset) -> Vec<u32> {
+    let (rows, width) =
+        (spaced(samples, COUNTED_ROWS.min(samples.len())), samples.matrix.columns());
     if width <= FEW_COLUMNS {
         return (0..width as u32).collect();
     }

@@ -7,7 +7,7 @@ use super::rounding::{FIRST_ORDER, SINGLE_RANGE, ValueBound, lift};
 use super::sparse::CANCELLED;
 use super::{Family, Kernel, Shape, bits};
 use crate::control::Control;
-use crate::data::{FEATURE_BLOCK, Matrix, Origin, Packing, RowSize, Subset, zeros};
+use crate::data::{FEATURE_BLOCK, Matrix, Origin, Packing, RowSize, Subset, common_columns, zeros};
 use crate::error::{Result, ensure};
 use crate::simd::{MAX_LANES, Real, all_finite, vectorized};
 use crate::{memory, parallel};
@@ -17,6 +17,8 @@ use crate::{memory, parallel};
 pub(crate) struct Evaluator {
     pub(crate) kernel: Kernel,
     pub(crate) packing: Packing,
+    /// Under a sparse packing, its [`common_columns`].
+    pub(super) common: Vec<u32>,
     pub(super) features: usize,
     pub(super) reduction: Reduction,
     pub(super) bessel: Bessel,
@@ -80,6 +82,9 @@ impl Evaluator {
         control: &Control,
     ) -> Result<(Self, Vec<RowSize>)> {
         let mut this = Self::plain(kernel, packing, samples.matrix.columns());
+        if this.packing.origin().is_none() {
+            this.common = common_columns(samples);
+        }
         let len = parallel::task_len(8 * this.packing.entries() + 32);
         let chunks = parallel::map(samples.chunks(len), |chunk| {
             let sizes = chunk.rows.iter().map(|&row| this.measure(chunk.matrix, row));
@@ -118,6 +123,7 @@ impl Evaluator {
             reduction: kernel.reduction(),
             kernel,
             packing,
+            common: Vec::new(),
             features,
             bessel,
             typical_exponent_error: 1.0,
@@ -187,7 +193,7 @@ impl Evaluator {
         matches!(self.reduction, Reduction::Dot | Reduction::SquaredDistanceByNorms)
     }
 
-    /// The most roundings that a term passes through in the reduction of a dense sample.
+    /// The most roundings that a term passes through in a tile, if all features are packed.
     pub(crate) fn dense_chain(&self) -> f64 {
         self.chain(RowSize { square: 0.0, entries: self.features })
     }

@@ -84,9 +84,9 @@ impl Evaluator {
                 })?;
                 packed.dense = parts.into_iter().flatten().collect();
             }
-            Packing::Sparse { common, offsets, .. } => {
+            Packing::Sparse { offsets, .. } => {
                 let norm = |values: &[T]| self.reduction.norm(values);
-                packed.sparse = SparseRows::pack(rows, common, offsets, &norm);
+                packed.sparse = SparseRows::pack(rows, &self.common, offsets, &norm);
             }
         }
         Ok(packed)

@@ -202,7 +202,9 @@ pub(crate) fn of_kernel<'a>(
         usage.segments.len() > 3 && usage.largest_problem() <= tuning.largest_whole_problem;
     let stores_pairs = pairs_are_whole && len <= tuning.most_stored_rows_of_pairs;
     // A small problem needs every value in `f64` as well, and most of them more than once.
-    let stores_all = len <= tuning.largest_small_problem || Stored::pays(len, cost, control);
+    let stores_all = len <= tuning.largest_small_problem
+        || Stored::pays(len, cost, control)
+            && usage.problem_size() <= tuning.largest_stored_problem;
     if len <= tuning.most_stored_rows
         && (stores_pairs || stores_all && (pairs_are_whole || !by_weights))
     {

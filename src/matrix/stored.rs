@@ -1,6 +1,6 @@
-//! The whole matrix of a few wide samples, computed once in `f64`.
+//! The whole matrix of a few samples, computed once in `f64`.
 //!
-//! Most of such samples end as free support vectors, so a certificate would need most of these
+//! Most of a few wide samples end as free support vectors, so a certificate would need most of these
 //! values anyway. Computing them first, as one mirrored half, saves the whole `f32` pass.
 
 use super::{
@@ -21,27 +21,34 @@ pub(crate) struct Products {
     /// The upper triangle of a square, row after row.
     values: Vec<f64>,
     packing: Packing,
-    len: usize,
+    /// Each sample's packed entries.
+    entries: Vec<usize>,
     features: usize,
 }
 
 impl Products {
-    /// `None` unless the samples are dense, and the kernel's values can follow from their products.
+    /// `None` unless the kernel's values can follow from products that are quick to compute.
     fn new(
         kernel: &Kernel,
         packing: &Packing,
         samples: Subset,
         control: &Control,
     ) -> Result<Option<Self>> {
-        if packing.origin().is_none()
-            || samples.matrix.sparsity().is_some()
-            || !kernel.may_follow_from_products()
-        {
+        let (Subset { matrix, rows }, tuning) = (samples, &control.tuning.kernel);
+        let is_quick = match packing {
+            Packing::Dense { .. } => matrix.sparsity().is_none(),
+            Packing::Sparse { offsets, .. } => {
+                matrix.sparsity().is_some()
+                    && offsets.is_empty()
+                    && rows.len() <= tuning.most_rows_by_table
+            }
+        };
+        if !is_quick || !kernel.may_follow_from_products() {
             return Ok(None);
         }
-        let values = upper_dot_products(samples.matrix, samples.rows, packing.origin(), control)?;
-        let (len, features) = (samples.len(), samples.matrix.columns());
-        Ok(Some(Self { values, packing: packing.clone(), len, features }))
+        let values = upper_dot_products(matrix, rows, packing.origin(), control)?;
+        let entries = rows.iter().map(|&row| matrix.row(row as usize).len()).collect();
+        Ok(Some(Self { values, packing: packing.clone(), entries, features: matrix.columns() }))
     }
 
     /// For many fits on the same samples. It pays wherever each would compute its whole matrix, or
@@ -119,17 +126,20 @@ impl<'a> Stored<'a> {
         products: Products,
         control: &'a Control<'a>,
     ) -> Result<Option<Self>> {
-        let Products { mut values, packing, len, features } = products;
+        let Products { mut values, packing, entries, features } = products;
+        let len = entries.len();
         let squares = Vec::from_iter(values.iter().copied().step_by(len + 1));
-        let sizes =
-            Vec::from_iter(squares.iter().map(|&square| RowSize { square, entries: features }));
+        let sizes = Vec::from_iter(
+            squares.iter().zip(entries).map(|(&square, entries)| RowSize { square, entries }),
+        );
         let farthest = control.tuning.kernel.farthest_by_stored_norms;
         let (evaluator, mut factors) =
             Evaluator::of_sizes(kernel, packing, features, &sizes, farthest);
         if !evaluator.follows_from_products() {
             return Ok(None);
         }
-        // The product sums in longer chains than a tile, and a squared factor is at most linear in that.
+        // A dense product sums in longer chains than a tile, and a squared factor is at most linear in
+        // that. A sparse one has no more roundings than terms, as in a tile.
         let growth = (dot_product_chain(features) as f64 / evaluator.dense_chain()).max(1.0).sqrt();
         factors.iter_mut().for_each(|factor| *factor *= growth);
         let step = parallel::task_len(32 * len);

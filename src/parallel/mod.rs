@@ -127,8 +127,9 @@ pub(crate) fn map<I: Send, T: Send>(
     }
     let mut outcomes = Vec::from_iter(items.iter().map(|_| None));
     let (len, queue) = (items.len(), Mutex::new(Some(items.into_iter().zip(&mut outcomes))));
-    // This thread takes from the front and the others from the back, so that in loop after loop
-    // each meets the data that is still in its own cache.
+    // A second thread takes from the back, so that in loop after loop each meets the data that is
+    // still in its own cache. More threads go in order, since the longest tasks come first.
+    let is_pair = current_threads() == 2;
     let next = |from_front: bool| {
         let mut queue = queue.lock().unwrap();
         if from_front { queue.as_mut()?.next() } else { queue.as_mut()?.next_back() }
@@ -140,7 +141,7 @@ pub(crate) fn map<I: Send, T: Send>(
             }
         }
     };
-    shared(len, || team::share(&|| work(true), &|| work(false)));
+    shared(len, || team::share(&|| work(true), &|| work(!is_pair)));
     // Tasks are left undone only after one has failed.
     drop(queue);
     outcomes.into_iter().flatten().collect()

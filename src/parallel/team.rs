@@ -53,7 +53,7 @@ impl Team {
         self.0.size
     }
 
-    /// Runs `job` on this thread, which calls `poll` whenever it has waited long for the others.
+    /// Runs `job` on this thread, which calls `poll` again and again while it waits for the others.
     #[allow(unsafe_code)]
     pub(super) fn lead<T>(&self, job: impl FnOnce() -> T, poll: Work) -> T {
         // SAFETY: only this thread reads `POLL`, and it is cleared below, also after a panic.
@@ -149,6 +149,8 @@ impl Board {
             if is_done() {
                 return;
             }
+            // A panic must not leave `share` while other threads still use its work.
+            drop(POLL.get().map(|poll| catch_unwind(AssertUnwindSafe(poll))));
             let ripe = match self.join(since) {
                 Ok(offer) => {
                     self.help(&offer);
@@ -188,7 +190,7 @@ impl Board {
         }
     }
 
-    /// Returns after the next event since those `seen`, or after a poll.
+    /// Returns after the next event since those `seen`, or when a poll is due.
     fn wait(&self, seen: u64) {
         let (start, is_quiet) = (Instant::now(), || self.events.load(SeqCst) == seen);
         while start.elapsed() < AWAKE {
@@ -204,7 +206,5 @@ impl Board {
             None => drop(self.alarm.wait_while(offers, |_| is_quiet())),
         }
         self.sleepers.fetch_sub(1, SeqCst);
-        // A panic must not leave `share` while other threads still use its work.
-        drop(poll.map(|poll| catch_unwind(AssertUnwindSafe(poll))));
     }
 }

@@ -19,11 +19,20 @@ thresholds! {
         /// The whole matrix is stored if it has at most this many rows for each operation of one
         /// value. Most rows are then free support vectors, which a certificate needs in `f64`.
         stored_rows_per_operation: f64 = 2.0,
+        /// In samples. Of more, the support vectors are so often few that a cache is quicker.
+        largest_stored_problem: usize = 1000,
+        /// Up to this many sparse samples, their products are quicker without sorting them by column.
+        most_rows_by_table: usize = 640,
+        /// A certificate's sums go through a stored square if that has at most this share of their values.
+        share_that_stores_certificate: f64 = 0.8,
+        /// It must also have at most this side, which takes 72 MB, and values of this many operations.
+        largest_stored_certificate: usize = 3000,
+        cheapest_stored_certificate: usize = 500,
         /// A stored matrix of this side takes 128 MB.
         most_stored_rows: usize = 4096,
         /// With many small classes, storing them all beats computing each pair's
         /// block while the matrix fits the processor's last cache.
-        most_stored_rows_of_pairs: usize = 1200,
+        most_stored_rows_of_pairs: usize = 800,
         /// A batch also stores the matrix of narrow samples if this many folds share it, as in
         /// leave-one-out, and it has at most this many rows. It then fits in the last-level cache.
         fewest_uses_of_stored_matrix: usize = 100,

@@ -7,19 +7,16 @@ use std::ops::Range;
 
 use fearless_simd::f64x8;
 
+use super::{PARTS, add_up};
 use crate::control::Control;
 use crate::data::row::Entry;
 use crate::data::{Blocks, Order, Values, even_ranges};
 use crate::error::Result;
-use crate::simd::{
-    Buffer, Simd, SimdBase, SimdFloat, Vector, add_scaled, load, splat, sum_lanes, vectorized,
-};
+use crate::simd::{Buffer, Simd, SimdBase, SimdFloat, Vector, load, splat, sum_lanes, vectorized};
 use crate::{memory, parallel};
 
 /// The most columns in one pass. A group's part of them stays in the first-level cache.
 pub(super) const SLAB: usize = 384;
-/// The most parts into which the columns are shared out among tasks.
-pub(super) const PARTS: usize = 8;
 /// The features of one sample that lie together in a packed copy: one cache line.
 const RUN: usize = 8;
 /// The products of a *strip* of this many samples with a *group* of others are summed in registers.
@@ -45,19 +42,7 @@ pub(super) fn triangle(blocks: Blocks, control: &Control) -> Result<Vec<f64>> {
         bands.map(move |(first, out)| Band { blocks, first, columns: columns.clone(), out })
     });
     parallel::map(tasks, |band| band.compute(control))?;
-    let (mut total, step) = (sums.swap_remove(0), parallel::task_len(16 * len * parts.len()));
-    if !sums.is_empty() {
-        parallel::for_each(
-            (0..).step_by(step).zip(total.chunks_mut(step * len)),
-            |(first, rows)| {
-                for (i, row) in (first..).zip(rows.chunks_mut(len)) {
-                    sums.iter()
-                        .for_each(|part| add_scaled(&mut row[i..], 1.0, &part[i * len + i..]));
-                }
-            },
-        );
-    }
-    Ok(total)
+    Ok(add_up(sums, len))
 }
 
 /// The products of the samples from `first` on with themselves and all later ones, over some columns.

@@ -1,14 +1,18 @@
 //! The Gram matrix of some samples: all their dot products, in `f64`.
 
 mod dense;
+mod sparse;
 
-use dense::{PARTS, SLAB};
+use dense::SLAB;
 
-use super::columns::ColumnSet;
-use super::{Blocks, Matrix, Values, mirror_triangle};
+use super::{Blocks, Matrix, mirror_triangle};
 use crate::control::Control;
 use crate::error::Result;
-use crate::{memory, parallel};
+use crate::parallel;
+use crate::simd::add_scaled;
+
+/// The most parts into which the columns are shared out among tasks.
+const PARTS: usize = 8;
 
 /// The most roundings that a term of a dense [`dot_products`] entry passes through: those of its
 /// slab in any order, then one for each later slab and each part.
@@ -41,55 +45,19 @@ pub(crate) fn upper_dot_products(
     match matrix.sparsity() {
         _ if rows.is_empty() => Ok(Vec::new()),
         None => dense::triangle(Blocks { matrix, rows, origin }, control),
-        Some(_) => sparse_triangle(matrix, rows, origin, control),
+        Some(_) => sparse::triangle(matrix, rows, origin, control),
     }
 }
 
-/// The upper triangle. Columns that many samples use, or that the origin fills, go through the
-/// dense product. In the others, each stored value meets only the values below it in its column.
-fn sparse_triangle(
-    matrix: &Matrix,
-    rows: &[u32],
-    origin: Option<&[f64]>,
-    control: &Control,
-) -> Result<Vec<f64>> {
-    let (len, width, stored) = (rows.len(), matrix.columns(), ColumnSet::stored(matrix, rows)?);
-    let mut counts = vec![0u32; stored.len()];
-    stored.for_each_nonzero(matrix, rows, control, |_, k, _| counts[k] += 1)?;
-    let least = control.tuning.linear.dense_column_share * len as f64;
-    let counted = || stored.columns().iter().map(|&k| k as usize).zip(&counts);
-    let frequent = counted().filter(|(_, count)| f64::from(**count) > least).map(|(k, _)| k);
-    let shifted = origin.into_iter().flatten().enumerate().filter(|(_, o)| **o != 0.0);
-    let dense = ColumnSet::new(frequent.chain(shifted.map(|(k, _)| k)), width)?;
-    let rare = counted().map(|(k, _)| k).filter(|&k| dense.position(k).is_none());
-    let rare = ColumnSet::new(rare, width)?;
-
-    let mut products = if dense.len() == 0 {
-        memory::zeros(len * len)?
-    } else {
-        let (matrix, rows) = (dense.copy_dense(matrix, rows, control)?, 0..len as u32);
-        let origin = origin.map(|o| Vec::from_iter(dense.columns().iter().map(|&k| o[k as usize])));
-        let (rows, origin) = (Vec::from_iter(rows), origin.as_deref());
-        dense::triangle(Blocks { matrix: &matrix, rows: &rows, origin }, control)?
-    };
-    if rare.len() == 0 {
-        return Ok(products);
-    }
-    let by_column = rare.copy_transposed(matrix, rows, control)?;
-    let (samples, starts) = by_column.sparsity().expect("the copy is sparse");
-    let Values::F64(values) = by_column.values() else { unreachable!("the copy is f64") };
-    let step = parallel::task_len(4 * matrix.row_len() * (by_column.row_len() + 8));
-    let parts = (0..).step_by(step).zip(rows.chunks(step).zip(products.chunks_mut(step * len)));
-    parallel::map(parts, |(first, (rows, out))| {
-        rare.for_each_nonzero(matrix, rows, control, |sample, k, value| {
-            let (out, span) = (&mut out[sample * len..][..len], starts[k]..starts[k + 1]);
-            let entries = samples[span.clone()].iter().zip(&values[span]).rev();
-            for (&other, x) in entries.take_while(|entry| *entry.0 as usize >= first + sample) {
-                out[other as usize] += value * x;
-            }
-        })
-    })?;
-    Ok(products)
+/// The sum of the upper triangles of some squares of side `len`.
+fn add_up(mut parts: Vec<Vec<f64>>, len: usize) -> Vec<f64> {
+    let (mut total, step) = (parts.swap_remove(0), parallel::task_len(16 * len * parts.len()));
+    parallel::for_each((0..).step_by(step).zip(total.chunks_mut(step * len)), |(first, rows)| {
+        for (i, row) in (first..).zip(rows.chunks_mut(len)) {
+            parts.iter().for_each(|part| add_scaled(&mut row[i..], 1.0, &part[i * len + i..]));
+        }
+    });
+    total
 }
 
 #[cfg(test)]
@@ -105,7 +73,7 @@ mod tests {
 
     #[test]
     fn agrees_with_a_plain_loop_in_every_layout() {
-        for [height, width] in [[1, 1], [5, 3], [70, 2100], [620, 40], [1250, 7]] {
+        for [height, width] in [[1, 1], [5, 3], [70, 2100], [33, 9000], [620, 40], [1250, 7]] {
             let cells = 0..height * width;
             let by_rows = Vec::from_iter(cells.clone().map(|k| value(k / width, k % width)));
             let by_columns =

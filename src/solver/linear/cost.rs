@@ -61,8 +61,12 @@ impl<'a> Costs<'a> {
         {
             return f64::INFINITY;
         }
-        // Sparse samples are first sorted by column, which takes as long as 16 passes.
-        let passes = if design.matrix.order().is_some() { 2.0 } else { 16.0 };
+        // Many sparse samples are first sorted by column, which takes as long as 16 passes.
+        let passes = match design.matrix.order() {
+            Some(_) => 2.0,
+            None if design.len() <= control.tuning.kernel.most_rows_by_table => 6.0,
+            None => 16.0,
+        };
         let cost = samples * (samples * (pair / 3.0 + 3.0) + passes * dot);
         tuning.gram_bias * cost * (dot + add) / saving.max(1e-9)
     }

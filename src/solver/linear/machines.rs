@@ -47,11 +47,11 @@ impl<L: Loss> Machines<'_, L> {
             || control.recorder.time("preparation", || Space::of_features(design, control));
         let gram_cost = Costs::gram_matrix(design, control);
         let mut stages = vec![Continue(Unfinished::default()); count];
-        if gram_cost.is_infinite() {
+        let (budget, whole) = (gram_cost / count.div_ceil(2) as f64, Space::in_place(design));
+        if budget.is_infinite() || budget > Costs::of(&whole, control).newton(&(self.loss)(0)) {
             return self.solve_in(&features()?, stages, starts);
         }
         // An easy problem can be solved in less time than its Gram matrix takes.
-        let (budget, whole) = (gram_cost / count.div_ceil(2) as f64, Space::in_place(design));
         let copies = if Space::packs(design, control) { 2.0 } else { 1.0 };
         if self.is_worth_descending(&whole, &(self.loss)(0), budget / copies) {
             let space = features()?;
