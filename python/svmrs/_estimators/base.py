@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
 from importlib import import_module
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
@@ -129,7 +129,7 @@ class Estimator(BaseEstimator):
         before = vars(self).copy()
         given = {name: value for name, value in before.items() if "_" not in (name[0], name[-1])}
         # Looking at every default would take a tenth of a small fit's time.
-        defaults = _defaults(type(self))
+        defaults = _defaults(cast(type, type(self)))
         changed = {name: v for name, v in given.items() if v is not defaults.get(name, ...)}
         check_parameters(type(self).__name__, changed, self._rules)
         copies = {name: copy.deepcopy(v) for name, v in changed.items() if _is_editable(v)}
@@ -177,7 +177,7 @@ def _skl2onnx_hooks() -> Any:
 
 
 @cache
-def _defaults(kind: type[Estimator]) -> dict[str, object]:
+def _defaults(kind: type) -> dict[str, object]:
     """The default parameters of svmrs's own class, of which `kind` may be a subclass."""
     own = next(base for base in kind.__mro__ if base.__module__.partition(".")[0] == "svmrs")
     return {name: given.default for name, given in inspect.signature(own).parameters.items()}
