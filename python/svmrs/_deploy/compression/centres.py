@@ -45,7 +45,7 @@ class _Regression:
         own = np.arange(len(table))
         sizes = self.gram[own, own]
         variations = sizes - (self.basis[: len(table)] @ self.roots) ** 2 / weights.sum()
-        ridges = _RIDGE * variations + 1e-10 * sizes + _FAINT**2 * weights.sum()
+        ridges = np.maximum(_RIDGE * variations + 1e-10 * sizes, _FAINT**2 * weights.sum())
         self.gram[own, own] += np.maximum(ridges, np.median(ridges))
 
     def solve(self, sums: Floats) -> Floats:
