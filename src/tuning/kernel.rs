@@ -2,7 +2,7 @@ thresholds! {
     /// The thresholds of kernel machines. An *operation* is one multiply-add in a vector lane.
     KernelTuning {
         /// In operations. Below it, waking a thread costs more than it saves.
-        smallest_threaded_job: f64 = 2e7,
+        smallest_threaded_job: f64 = 1e7,
 
         /// The largest γ ‖x‖² at which RBF takes distances from norms, at half the arithmetic of
         /// differences. Beyond it they would lose more than two digits.
@@ -85,6 +85,11 @@ thresholds! {
         /// The share of the violation to which a working set is solved. Going further is waste,
         /// as the other variables have yet to move.
         subproblem_share: f64 = 0.15,
+        /// The same if it keeps so many free variables, and the last one took fewer than so many steps
+        /// for each member.
+        tight_subproblem_share: f64 = 0.05,
+        fewest_kept_for_tight_share: usize = 500,
+        most_steps_for_tight_share: f64 = 1.5,
         /// The same if the working set holds every active variable.
         whole_problem_share: f64 = 0.03,
         /// Pair steps for each variable of a working set, after which the active-set method takes

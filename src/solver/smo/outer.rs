@@ -352,8 +352,11 @@ impl<'a> Solver<'a> {
     fn goals(&self, kkt: &KktBounds, aim: f64, is_whole: bool) -> Goals {
         // The inner gradient is only approximate, so it goes a little past the aim.
         let (violation, aim) = (kkt.violation(), AIM * aim);
-        let share =
-            if is_whole { self.tuning.whole_problem_share } else { self.tuning.subproblem_share };
+        let share = if is_whole {
+            self.tuning.whole_problem_share
+        } else {
+            self.working_set.subproblem_share()
+        };
         let by_pairs = if self.is_one_block { aim } else { aim.max(share * violation) };
         let direct = match self.polishes() {
             true => aim.min(1e-14 * self.stopping.scale.at(kkt).max(violation)),

@@ -14,6 +14,8 @@ pub(super) struct WorkingSet<'a> {
     /// The groups' multipliers in the last subproblem, once there has been one.
     multipliers: Option<[f64; 2]>,
     pub(super) rounds: usize,
+    /// The steps that the last subproblem took for each of its members.
+    steps_per_member: f64,
     /// Whether moving a new sample costs more than moving one again, as it does with a cache.
     cached: bool,
     /// A solve that takes more rounds than this is zigzagging, so its working sets then grow quickly.
@@ -29,6 +31,7 @@ impl<'a> WorkingSet<'a> {
             capacity: 2.0 * tuning.fewest_kept_variables,
             multipliers: None,
             rounds: 0,
+            steps_per_member: f64::INFINITY,
             cached: costs.favour_reuse(),
             usual_rounds,
         }
@@ -40,6 +43,17 @@ impl<'a> WorkingSet<'a> {
 
     pub(super) fn multipliers(&self) -> Option<[f64; 2]> {
         self.multipliers
+    }
+
+    /// The share of the violation to which the next working set is solved. If it has many free
+    /// variables, its block and its update are dear, so it goes further while steps are few.
+    pub(super) fn subproblem_share(&self) -> f64 {
+        let tuning = self.tuning;
+        let is_large = self.kept.len() >= tuning.fewest_kept_for_tight_share;
+        match is_large && self.steps_per_member < tuning.most_steps_for_tight_share {
+            true => tuning.tight_subproblem_share,
+            false => tuning.subproblem_share,
+        }
     }
 
     /// What to ask of `active` variables. A round's block costs the square of its size and its
@@ -73,9 +87,10 @@ impl<'a> WorkingSet<'a> {
 
     /// Keeps the free members of a subproblem that took `steps`; of too many, the newest.
     pub(super) fn update(&mut self, members: &[Member], steps: u64) {
+        self.steps_per_member = steps as f64 / members.len() as f64;
         // Many steps per member mean strong coupling, which a larger block resolves sooner.
         if self.kept.len() == self.capacity as usize {
-            let factor = match steps as f64 / members.len() as f64 {
+            let factor = match self.steps_per_member {
                 0.7.. => 1.5,
                 ..0.4 => 0.8,
                 _ => 1.0,
