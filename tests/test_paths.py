@@ -6,7 +6,8 @@ import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 from reference import dense, kkt_violation, model_gram, optimum
 from sklearn.base import clone
-from svmrs import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from sklearn.model_selection import cross_val_score
+from svmrs import SVC, SVCCV, SVR, NuSVC, NuSVR, OneClassSVM
 
 NEVER = 1e9
 ROUNDS = {"largest_small_problem": 0, "largest_whole_problem": 0}
@@ -143,3 +144,16 @@ def test_the_statistics_tell_what_the_fit_did(capsys):
 def test_an_unknown_threshold_is_refused():
     with pytest.raises(ValueError, match="no threshold named"):
         forced(SVC(), {"speed": 1}).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize(("path", "most"), [("stored matrix", 4096), ("cached matrix", 0)])
+def test_the_folds_of_many_small_classes_compute_each_value_once(path, most):
+    rng = np.random.default_rng(0)
+    y = np.arange(900) % 30
+    X = rng.normal(size=(900, 100)) + 0.4 * rng.normal(size=(30, 100))[y]
+    search = SVCCV(Cs=[3], gammas=[0.01], cv=3, tol=1e-7)
+    forced(search, {"most_stored_rows": most}).fit(X, y)
+    assert path in search.fit_stats_["paths"]
+    assert search.fit_stats_["kernel_values"] < 4 * len(X) ** 2
+    expected = cross_val_score(SVC(C=3, gamma=0.01, tol=1e-7), X, y, cv=3).mean()
+    assert search.cv_results_["mean_test_score"] == pytest.approx([expected])

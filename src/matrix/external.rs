@@ -25,7 +25,7 @@ pub(crate) fn precomputed<'a>(
     control: &'a Control<'a>,
 ) -> Result<impl KernelMatrix + 'a> {
     let (segments, budget) = (vec![0, samples.len() as u32], Budget::new(Some(0)));
-    let usage = Usage { segments, budget, linear_origin: Origin::Zero };
+    let usage = Usage { segments, budget, linear_origin: Origin::Zero, is_reused: false };
     External::new(Precomputed(samples), samples.rows, &usage, control)
 }
 

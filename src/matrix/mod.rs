@@ -159,6 +159,7 @@ impl BlockElement for f64 {
 }
 
 /// How a matrix will be used.
+#[derive(Clone)]
 pub(crate) struct Usage {
     /// Ascending sample numbers from 0 to the sample count, which cut the samples into *segments*.
     /// Each problem has one or two of them, so the cache keeps each segment of a row on its own.
@@ -166,6 +167,8 @@ pub(crate) struct Usage {
     pub(crate) budget: Arc<Budget>,
     /// The point from which a linear kernel may be measured.
     pub(crate) linear_origin: Origin,
+    /// Whether it serves the folds of a batch, which read each value again and again.
+    pub(crate) is_reused: bool,
 }
 
 impl Usage {
@@ -200,7 +203,8 @@ pub(crate) fn of_kernel<'a>(
     // If every pair of several classes is one working set, then every value is needed.
     let pairs_are_whole =
         usage.segments.len() > 3 && usage.largest_problem() <= tuning.largest_whole_problem;
-    let stores_pairs = pairs_are_whole && len <= tuning.most_stored_rows_of_pairs;
+    let keeps_pairs = usage.is_reused && worth_keeping;
+    let stores_pairs = pairs_are_whole && (keeps_pairs || len <= tuning.most_stored_rows_of_pairs);
     // A small problem needs every value in `f64` as well, and most of them more than once.
     let stores_all = len <= tuning.largest_small_problem
         || Stored::pays(len, cost, control)
@@ -214,7 +218,7 @@ pub(crate) fn of_kernel<'a>(
     let computed = Computed::new(kernel, packing, samples, control)?;
     let (path, matrix): (_, Box<dyn KernelMatrix>) = if by_weights {
         ("primal matrix", Box::new(Primal::new(computed)))
-    } else if pairs_are_whole {
+    } else if pairs_are_whole && !keeps_pairs {
         ("class squares", Box::new(Squares::new(computed, &usage.segments)?))
     } else if worth_keeping {
         ("cached matrix", Box::new(Cached::new(computed, usage)))

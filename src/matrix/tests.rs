@@ -43,6 +43,7 @@ fn exercise(matrix: &dyn KernelMatrix, value: impl Fn(u32, u32) -> f64) -> Vec<f
 
 fn usage(bytes: usize) -> Usage {
     Usage {
+        is_reused: false,
         segments: vec![0, 100, LEN as u32],
         budget: Budget::new(Some(bytes)),
         linear_origin: Origin::Zero,

@@ -39,7 +39,7 @@ impl Backend for SharedProducts<'_> {
         {
             return Ok(Box::new(LocalWorkspace { matrix, control: self.control }));
         }
-        self.backend.workspace(kernel, rows, usage)
+        self.backend.workspace(kernel, rows, &Usage { is_reused: true, ..usage.clone() })
     }
 
     fn vectors(&self, rows: &[u32]) -> Result<Option<Matrix<'static>>> {

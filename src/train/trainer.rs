@@ -42,7 +42,7 @@ impl<'a> Trainer<'a> {
             _ => vec![0, set.rows.len() as u32],
         };
         let linear_origin = linear_origin(formulation);
-        let usage = Usage { segments, budget, linear_origin };
+        let usage = Usage { segments, budget, linear_origin, is_reused: false };
         let workspace = control
             .recorder
             .time("kernel matrix", || backend.workspace(kernel.clone(), &set.rows, &usage))?;

@@ -44,7 +44,8 @@ _PARAMETERS = """
     warm_start : bool, default=False
         Whether a refit may start from the last solution. The optimum is the same.
     max_iter : int, default=1000
-        The most epochs and Newton steps for each problem; -1 is no limit.
+        The most epochs and Newton steps for each problem; -1 is no limit. Under the L1 penalty,
+        ten epochs count as one.
     {running}
     dual, random_state
         They have no effect on the weights: the method follows the data, and is not random.

@@ -35,6 +35,7 @@ fn the_proven_violation_is_never_below_the_true_one() {
                 (samples(texture, 400, 5), Kernel { family: Family::Rbf, gamma: 1.0 });
             let (features, mut qp) = (matrix_of(&rows), classification(&rows, c));
             let usage = Usage {
+                is_reused: false,
                 segments: vec![0, 400],
                 budget: Budget::new(None),
                 linear_origin: Origin::Zero,
