@@ -347,3 +347,10 @@ def test_an_arrow_table(options):
         SVCCV(kernel="linear", **options),
     )
     assert clone(search).fit(table, y).best_score_ == search.fit(X, y).best_score_
+
+
+def test_many_classes_and_many_held_out_rows_are_left_to_plain_refits():
+    X, y = blobs(1100, k=22)
+    search = SVCCV(Cs=[1, 10], gammas=[0.5], cv=2)
+    assert_matches_grid_search(search, X, y)
+    assert not search.fit_stats_.get("rounds")

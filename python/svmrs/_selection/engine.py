@@ -36,6 +36,8 @@ _MACHINES = (SVC, NuSVC, SVR, NuSVR, QuantileSVR, OneClassSVM, SVDD, LinearSVC, 
 # Under any other kernel, an SVDD's decision value has a term in K(x, x), which batches lack.
 _UNIT_DIAGONAL = ("rbf", "laplace", "bessel", "chi2")
 _FITS_THAT_REPAY_A_ROTATION = 20
+# Beyond both of these, plain refits are quicker than a batch.
+_MOST_PAIRED_CLASSES, _MOST_HELD_OUT_OF_PAIRS = 20, 500
 
 
 class Setting(NamedTuple):
@@ -182,7 +184,8 @@ class Engine:
             if run.max_time:
                 run = run._replace(max_time=max(deadline - time.monotonic(), 1e-9))
             own = [folds[number] for number in numbers]
-            task = self._task_for(own[0], trials, grid) if possible else None
+            in_batch = possible and not self._prefers_refits(own[0])
+            task = self._task_for(own[0], trials, grid) if in_batch else None
             if task is None:
                 yield numbers, None
             else:
@@ -192,6 +195,14 @@ class Engine:
             self._finished += trials * len(own) // len(folds)
             if show := self._progress(run):
                 show(0, 0, 0.0)
+
+    def _prefers_refits(self, fold: Fold) -> bool:
+        """A batch predicts for each pair of classes in turn, and a model for all of them at once."""
+        by_pairs = getattr(self.svm, "multi_class", None) == "ovo" and not _is_function(
+            self.svm.kernel
+        )
+        are_many = self.classes is not None and len(self.classes) > _MOST_PAIRED_CLASSES
+        return by_pairs and are_many and len(fold.held_out) > _MOST_HELD_OUT_OF_PAIRS
 
     def _takes_column_sets(self) -> bool:
         if self.steps:
