@@ -7,15 +7,17 @@ use crate::simd::{Real, Simd, SimdBase, Vector, load, prefetch, splat, store, ve
 /// The packed rows whose totals one pass over a panel keeps in registers.
 pub(super) const STRIP: usize = 6;
 
-/// The panel samples in a pass.
-pub(super) fn pass_len<T: Real>() -> usize {
-    vectorized!(simd => pass_len_at::<_, T>(simd))
+/// The samples in a pass over a panel of `len`.
+pub(super) fn pass_len<T: Real>(len: usize) -> usize {
+    vectorized!(simd => pass_len_at::<_, T>(simd, len))
 }
 
-/// AVX-512 has room for four vectors beside each row of a strip, and the other levels for two.
+/// AVX-512 has room for four vectors beside each row of a strip, and the other levels for two. A short
+/// panel, such as a single query, needs no more than two.
 #[inline(always)]
-fn pass_len_at<S: Simd, T: Real>(_: S) -> usize {
-    Vector::<T, S>::LEN * if S::u8s::LEN == 64 { 4 } else { 2 }
+fn pass_len_at<S: Simd, T: Real>(_: S, len: usize) -> usize {
+    let lanes = Vector::<T, S>::LEN;
+    lanes * if S::u8s::LEN == 64 && len > 2 * lanes { 4 } else { 2 }
 }
 
 /// The packed rows of one tile, and a panel of `width` lanes.
@@ -40,7 +42,7 @@ impl<T: Real> DenseTile<'_, T> {
 
     #[inline(always)]
     fn add_block<S: Simd>(self, simd: S, term: impl Term, block: usize, tile: &mut [T]) {
-        if pass_len_at::<S, T>(simd) == 4 * Vector::<T, S>::LEN {
+        if pass_len_at::<S, T>(simd, self.width) == 4 * Vector::<T, S>::LEN {
             self.add_block_by::<S, _, 4>(simd, term, block, tile);
         } else {
             self.add_block_by::<S, _, 2>(simd, term, block, tile);

@@ -210,7 +210,9 @@ impl Evaluator {
         control: &Control,
         mut consume: impl FnMut(usize, &[T], usize),
     ) -> Result<()> {
-        let width = panel.len().next_multiple_of(dense::pass_len::<T>());
+        // Bits, which a composite's parts may be too, take only whole passes.
+        let least = if self.by_bits || !self.parts.is_empty() { PANEL } else { panel.len() };
+        let width = panel.len().next_multiple_of(dense::pass_len::<T>(least));
         self.pack_panel(packed, panel, width, scratch, control)?;
         control.recorder.count_kernel_values(count * panel.len());
         for (index, first) in (0..count).step_by(TILE_ROWS).enumerate() {
@@ -250,7 +252,7 @@ impl Evaluator {
         let Scratch { dense, sparse, spare, .. } = scratch;
         match &self.packing {
             Packing::Dense { origin } => {
-                self.interleave(dense, panel, origin, dense::pass_len::<T>(), spare);
+                self.interleave(dense, panel, origin, dense::pass_len::<T>(width), spare);
             }
             Packing::Sparse { offsets, .. } => {
                 sparse.pack(panel, offsets, width, &packed.sparse, &|values| {

@@ -81,7 +81,7 @@ fn each_form_agrees_with_a_plain_loop() {
         with_thresholds(
             Family::Rbf,
             texture,
-            &[("cheapest_cached_value", 1e9)],
+            &[("cheapest_cached_value", 1e9), ("largest_small_problem", 0.0)],
             0,
             &["computed matrix"],
         );
