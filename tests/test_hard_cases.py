@@ -170,3 +170,13 @@ def test_what_float64_cannot_reach_is_a_warning():
         model = SVC(kernel="poly", degree=1, gamma=1).fit(X * 1e9, y)
     assert model.fit_status_ == 1
     assert model.kkt_violation_ > model.tol
+
+
+def test_pairs_without_a_margin_are_given_up_in_a_few_rounds():
+    rng = np.random.default_rng(0)
+    X, y = rng.poisson(0.4, (400, 3)), np.arange(400) % 10
+    X[y == 0] += 3
+    with pytest.warns(ConvergenceWarning, match="a larger nu was used"):
+        model = NuSVC().fit(X, y)
+    # Each of the 45 pairs tries at most five values of nu.
+    assert model.fit_stats_["rounds"] < 45 * 5 * 2

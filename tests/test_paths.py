@@ -16,6 +16,7 @@ CACHED = ROUNDS | {"cheapest_cached_value": 0, "most_stored_rows": 0}
 STORED = {"cheapest_cached_value": 0, "stored_rows_per_operation": NEVER}
 SQUARE = {"least_saving_by_square": 0, "share_that_completes_square": 0, "square_own_share": 0}
 SYMMETRIC = {"cheapest_stored_certificate": 0, "share_that_stores_certificate": NEVER}
+SYMMETRIC |= {"most_stored_rows": NEVER, "largest_stored_problem": 0}
 # For each path: the thresholds that force it, and the parameters that it needs.
 PATHS = {
     "computed matrix": (ROUNDS | {"farthest_by_norms": 0}, {}),

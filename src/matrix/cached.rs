@@ -30,7 +30,7 @@ impl<'a> Cached<'a> {
         let (len, tuning) = (both.len(), &control.tuning.kernel);
         let share = (len * len / 2) as f64 / (terms.len() * columns.len()) as f64;
         if share > tuning.share_that_stores_certificate
-            || len > tuning.largest_stored_certificate
+            || len > tuning.most_stored_rows
             || evaluator.cost() < tuning.cheapest_stored_certificate
         {
             return self.computed.sums(Precision::Certified, terms, columns);

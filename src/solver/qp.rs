@@ -101,6 +101,7 @@ pub(crate) struct KktBounds {
 
 impl KktBounds {
     pub(crate) const EMPTY: Self = Self { up: [f64::NEG_INFINITY; 2], low: [f64::INFINITY; 2] };
+    pub(crate) const UNKNOWN: Self = Self { up: Self::EMPTY.low, low: Self::EMPTY.up };
 
     #[inline(always)]
     pub(crate) fn include(&mut self, variable: &Variable, neg_gradient: f64) {

@@ -25,8 +25,7 @@ thresholds! {
         most_rows_by_table: usize = 640,
         /// A certificate's sums go through a stored square if that has at most this share of their values.
         share_that_stores_certificate: f64 = 0.8,
-        /// It must also have at most this side, which takes 72 MB, and values of this many operations.
-        largest_stored_certificate: usize = 3000,
+        /// Its values must also take at least this many operations.
         cheapest_stored_certificate: usize = 500,
         /// A stored matrix of this side takes 128 MB.
         most_stored_rows: usize = 4096,

@@ -197,7 +197,7 @@ class Engine:
                 show(0, 0, 0.0)
 
     def _prefers_refits(self, fold: Fold) -> bool:
-        """A batch predicts for each pair of classes in turn, and a model for all of them at once."""
+        """A batch predicts for each pair of classes in turn, and a model for all at once."""
         by_pairs = getattr(self.svm, "multi_class", None) == "ovo" and not _is_function(
             self.svm.kernel
         )

@@ -89,6 +89,8 @@ enum Step {
     Recompute,
     /// Prove the violation, now that every sample is active and no round is left to do.
     Certify,
+    /// Give up on a margin, and prove nothing.
+    GiveUp,
     Stop(Status),
 }
 
@@ -160,6 +162,11 @@ impl<'a> Solver<'a> {
                         return Ok(verdict);
                     }
                 }
+                Step::GiveUp => {
+                    let proven = KktBounds::UNKNOWN;
+                    let unproven = Certified { proven, ..Certified::trusting(selection.kkt) };
+                    return Ok((unproven, Status::Stalled));
+                }
                 Step::Stop(status) => return Ok((Certified::trusting(selection.kkt), status)),
             }
         }
@@ -186,8 +193,11 @@ impl<'a> Solver<'a> {
         if self.smo.control.out_of_time() && !is_owed_a_round {
             return Step::Stop(Status::TimeLimit);
         }
-        if self.stopping.margin_has_vanished(kkt, noise) {
-            return Step::Stop(Status::Stalled);
+        let State { coefficients, precision } = &self.state;
+        let resolution =
+            || (*precision == Precision::Double).then(|| self.noise.resolution(coefficients));
+        if self.stopping.margin_has_vanished(kkt, noise, resolution) {
+            return Step::GiveUp;
         }
         let mut aim = self.stopping.aim(kkt, noise);
         if self.is_staged() {

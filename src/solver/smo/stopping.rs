@@ -56,10 +56,18 @@ impl Stopping {
     /// Whether a ν-SVC's margin is already known to be below its floor, so that it has no solution.
     ///
     /// If the `noise` dwarfs the floor, the kernel is nearly constant, and the margin may only be
-    /// too small for `f32` to see.
-    pub(super) fn margin_has_vanished(&self, kkt: &KktBounds, noise: f64) -> bool {
+    /// too small for `f32` to see. A margin near the `resolution` of rounds in `f64` is below the error
+    /// bounds, so no further round could prove it.
+    pub(super) fn margin_has_vanished(
+        &self,
+        kkt: &KktBounds,
+        noise: f64,
+        resolution: impl Fn() -> Option<f64>,
+    ) -> bool {
         let TolScale::Margin { floor } = self.scale else { return false };
-        kkt.margin().abs() + kkt.violation() < floor && noise < 1e3 * floor
+        let widest = kkt.margin().abs() + kkt.violation();
+        widest < floor && noise < 1e3 * floor
+            || resolution().is_some_and(|least| widest < 10.0 * least)
     }
 
     /// Whether the gradient's `noise` alone is likely to fail the first certificate.
